@@ -1,0 +1,145 @@
+// Package userdata decodes, merges and validates user-data and the image's
+// settings into one typed Config. It touches nothing on the machine.
+//
+// The struct tags of Config drive decoding, the warnings for unknown keys and
+// the JSON Schema, so a new key is one line:
+//
+//	key:"name,older"  the key and its older spellings
+//	key:"*"           the entry's key, in a mapping that is read as an ordered list
+//	key:"..."         every key that no other field takes
+//	default:"YAML"    the value when the key is absent or null
+//	enum:"a|b"        the values allowed
+//	is:"required"     also "short" (a bare scalar sets this field), "commas" (text
+//	                  is split at commas), "words" (at white space), "line" (no
+//	                  control characters), "vital" (a near miss of the key is an
+//	                  error) and "image" (user-data cannot set it)
+//	doc:"text"        the description that editors show
+package userdata
+
+import "go.yaml.in/yaml/v3"
+
+// Config is everything that a machine is asked to be. Defaults are filled in
+// and every older spelling is read as the current one.
+type Config struct {
+	AccountKeys
+	SystemKeys
+	StorageKeys
+	SoftwareKeys
+	WorkKeys
+	ImageKeys
+
+	Landfall Landfall `key:"landfall" is:"vital" doc:"Volumes, steps, checks and the controller."`
+
+	// Scripts are in the order given. Vendors' scripts come first.
+	Scripts   []Script
+	Boothooks []Script
+	// Frequencies maps a cloud-init module, spelled with underscores, to the
+	// frequency that a module list gives it: PerBoot, PerInstance or PerOnce.
+	Frequencies map[string]string
+	// Omitted holds the modules that a module list leaves out, and which
+	// cloud-init would therefore not run. Storage modules are never in it.
+	Omitted map[string]bool
+	Distro  Distro
+	// Configured is set when there is any user-data, or settings in /etc/landfall.
+	Configured bool
+	// UserData is the user-data as it came, for `cloud-init query`.
+	UserData []byte
+
+	accounts []User
+}
+
+// Frequencies of steps, scripts and modules.
+const (
+	PerInstance = "instance"
+	PerBoot     = "boot"
+	PerChange   = "change"
+	PerVolume   = "volume"
+	PerOnce     = "once"
+)
+
+// Script is a part of user-data or vendor-data that is a program.
+type Script struct {
+	// Name is a safe file name, unique among the user's or the vendor's scripts.
+	Name    string
+	Content string
+	// Per is empty for an ordinary script, and PerBoot, PerInstance or PerOnce
+	// for a part of type text/x-shellscript-per-*.
+	Per    string
+	Vendor bool
+}
+
+// ImageKeys are the keys that mostly come from /etc/cloud.
+type ImageKeys struct {
+	SystemInfo     SystemInfo     `key:"system_info" doc:"The image's default user and mirrors."`
+	Network        *yaml.Node     `key:"network" is:"image" doc:"Network configuration. Read from the image's settings only."`
+	Datasource     map[string]any `key:"datasource" is:"image" doc:"Settings of each platform. Read from the image's settings only."`
+	DatasourceList []string       `key:"datasource_list" is:"image,commas" doc:"The platforms to consider. Read from the image's settings only."`
+	VendorData     VendorData     `key:"vendor_data" doc:"Whether and how the platform's vendor-data is applied."`
+	VendorData2    VendorData     `key:"vendor_data2" doc:"The same for OpenStack's dynamic vendor-data."`
+
+	// The module lists as written. Use Config.Frequencies and Config.Omitted.
+	InitModules   []Module `key:"cloud_init_modules" doc:"Modules of the early stage, each with an optional frequency."`
+	ConfigModules []Module `key:"cloud_config_modules" doc:"Modules of the middle stage, each with an optional frequency."`
+	FinalModules  []Module `key:"cloud_final_modules" doc:"Modules of the last stage, such as [scripts-user, always]."`
+}
+
+// SystemInfo describes the image.
+type SystemInfo struct {
+	// DefaultUser is as written. Use Config.Accounts.
+	DefaultUser    *User           `key:"default_user"`
+	Distro         string          `key:"distro"`
+	SSHServiceName string          `key:"ssh_svcname"`
+	NTPClient      string          `key:"ntp_client"`
+	PackageMirrors []PackageMirror `key:"package_mirrors"`
+	Network        struct {
+		Renderers []string `key:"renderers"`
+		Other     Settings `key:"..."`
+	} `key:"network"`
+	Other Settings `key:"..."`
+}
+
+// PackageMirror names the distribution's mirrors for some architectures.
+type PackageMirror struct {
+	Arches   []string `key:"arches"`
+	Failsafe struct {
+		Primary  string `key:"primary"`
+		Security string `key:"security"`
+	} `key:"failsafe"`
+	Search struct {
+		Primary  []string `key:"primary"`
+		Security []string `key:"security"`
+	} `key:"search"`
+}
+
+// VendorData says how vendor-data is treated.
+type VendorData struct {
+	Enabled bool `key:"enabled" default:"true"`
+	// Prefix goes before the path of each vendor script when it is run.
+	Prefix []string `key:"prefix"`
+}
+
+// Module is an entry of a module list.
+type Module struct {
+	Name string
+	// Per is empty where the module keeps its own frequency.
+	Per string
+}
+
+// Command is a shell script or a program with its arguments, never both.
+type Command struct {
+	Script string
+	Argv   []string
+}
+
+// IsZero reports whether there is nothing to run.
+func (c Command) IsZero() bool { return c.Script == "" && len(c.Argv) == 0 }
+
+// Settings is a mapping of free keys, in the order written.
+type Settings []Setting
+
+// Setting is one entry of Settings.
+type Setting struct {
+	Key string
+	// Value is nil, a bool, a string (numbers too, as written), a []string or Settings.
+	Value any
+}

@@ -1,0 +1,55 @@
+package userdata
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severities of a Finding.
+const (
+	Error   = "error"
+	Warning = "warning"
+)
+
+// Finding is something wrong with the configuration. It names keys and places,
+// and quotes no value that could be a secret.
+type Finding struct {
+	Severity string `json:"severity"`
+	Code     string `json:"code"`
+	File     string `json:"file"`
+	// Line and Column count from 1, and are 0 where there is no such place.
+	Line    int    `json:"line"`
+	Column  int    `json:"column"`
+	Key     string `json:"key"`
+	Message string `json:"message"`
+}
+
+// Text is the finding without its severity: "FILE:LINE:COLUMN: KEY: MESSAGE".
+func (f Finding) Text() string {
+	return joinNonEmpty(f.place(), f.Key, f.Message)
+}
+
+// String is the finding as compilers print theirs.
+func (f Finding) String() string {
+	return joinNonEmpty(f.place(), f.Severity, f.Key, f.Message) + " [" + f.Code + "]"
+}
+
+func (f Finding) place() string {
+	if f.Line == 0 {
+		return f.File
+	}
+	return fmt.Sprintf("%s:%d:%d", f.File, f.Line, f.Column)
+}
+
+func joinNonEmpty(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+}
+
+// Findings are in the order of their files and lines.
+type Findings []Finding
+
+// HasErrors reports whether any finding is an error.
+func (fs Findings) HasErrors() bool {
+	return slices.ContainsFunc(fs, func(f Finding) bool { return f.Severity == Error })
+}

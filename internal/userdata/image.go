@@ -1,0 +1,83 @@
+package userdata
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+)
+
+// File is a file of settings.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Image is what the machine's image says before any user-data. Later files win.
+type Image struct {
+	Cloud    []File // cloud-init's, in /etc/cloud
+	Landfall []File // Landfall's, in /etc/landfall
+	Distro   Distro
+}
+
+// Distro is the distribution, from os-release.
+type Distro struct {
+	ID       string
+	Like     []string
+	Version  string
+	Codename string
+}
+
+// Is reports whether the distribution is, or is like, one of ids.
+func (d Distro) Is(ids ...string) bool {
+	return slices.ContainsFunc(ids, func(id string) bool { return id == d.ID || slices.Contains(d.Like, id) })
+}
+
+// ReadImage reads the settings of the image whose root directory is root. With
+// an error, it still returns all that could be read.
+func ReadImage(root fs.FS) (Image, error) {
+	cloud, cloudErr := readSettings(root, "etc/cloud/cloud.cfg", "etc/cloud/cloud.cfg.d/*.cfg")
+	landfall, landfallErr := readSettings(root, "etc/landfall/config.yaml", "etc/landfall/config.d/*.yaml")
+	return Image{Cloud: cloud, Landfall: landfall, Distro: readDistro(root)}, errors.Join(cloudErr, landfallErr)
+}
+
+func readSettings(root fs.FS, main, dropIns string) ([]File, error) {
+	names, err := fs.Glob(root, dropIns)
+	errs := []error{err}
+	var files []File
+	for _, name := range append([]string{main}, names...) {
+		data, err := fs.ReadFile(root, name)
+		switch {
+		case err == nil:
+			files = append(files, File{Name: "/" + name, Data: data})
+		case !errors.Is(err, fs.ErrNotExist):
+			errs = append(errs, fmt.Errorf("cannot read the image's settings: %w", err))
+		}
+	}
+	return files, errors.Join(errs...)
+}
+
+func readDistro(root fs.FS) Distro {
+	data, err := fs.ReadFile(root, "etc/os-release")
+	if err != nil {
+		// Without either file the distribution is unknown, which is no error.
+		data, _ = fs.ReadFile(root, "usr/lib/os-release")
+	}
+	var distro Distro
+	for line := range strings.Lines(string(data)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		value = strings.Trim(value, `"'`)
+		switch name {
+		case "ID":
+			distro.ID = value
+		case "ID_LIKE":
+			distro.Like = strings.Fields(value)
+		case "VERSION_ID":
+			distro.Version = value
+		case "VERSION_CODENAME":
+			distro.Codename = value
+		}
+	}
+	return distro
+}

@@ -1,0 +1,13 @@
+package userdata
+
+// Instance is what the platform says about the machine.
+type Instance struct {
+	Platform string
+	ID       string
+	Hostname string
+	Region   string
+	Zone     string
+	SSHKeys  []string
+	// Meta is the "ds" of templates: Meta["meta_data"] is the platform's own tree.
+	Meta map[string]any
+}

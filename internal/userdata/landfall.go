@@ -1,0 +1,85 @@
+package userdata
+
+import "time"
+
+// Landfall is the landfall key.
+type Landfall struct {
+	Platform      string              `key:"platform" is:"image" doc:"The platform to use without identifying it. Read from the image's settings only."`
+	Deadline      time.Duration       `key:"deadline" default:"30m" doc:"A node that is not ready by then is failed. Nothing is killed."`
+	RandomIsBlank bool                `key:"random_is_blank" doc:"Whether a device full of random bytes counts as blank."`
+	Volumes       []Volume            `key:"volumes" is:"vital" doc:"Filesystems that are mounted before anything can write there."`
+	Steps         []Step              `key:"steps" doc:"Work to do in order, after cloud-config's."`
+	Overrides     map[string]Override `key:"overrides" doc:"Changes to built-in steps, by name."`
+	Checks        []Check             `key:"checks" doc:"Tests that must pass for the node to be ready."`
+	Teardown      []Teardown          `key:"teardown" doc:"Work to do before a drain or shutdown."`
+	Controller    Controller          `key:"controller" doc:"Where the node reports."`
+}
+
+// Volume is an entry of landfall.volumes.
+type Volume struct {
+	Name   string `key:"name" is:"required,vital" doc:"The name that steps and the status use."`
+	Device string `key:"device" is:"required,vital,line" doc:"A by-id name or path, serial, cloud volume id, LABEL=, UUID= or PARTUUID=."`
+	// Path is absolute and clean.
+	Path     string   `key:"path" is:"required,vital,line" doc:"The mount point."`
+	Owner    string   `key:"owner" is:"vital,line" doc:"The user who owns a new filesystem."`
+	Format   string   `key:"format" is:"vital" enum:"ext4|xfs|btrfs|ext3|ext2|f2fs|vfat|exfat" doc:"The filesystem to make on a blank device. Without it, nothing is ever formatted."`
+	Options  []string `key:"options" is:"vital,commas,line" doc:"Mount options."`
+	Optional bool     `key:"optional" is:"vital" doc:"Whether the node can be ready without it."`
+}
+
+// Job is what steps and teardown steps have in common.
+type Job struct {
+	Name string            `key:"name" is:"required" doc:"A unique name without a slash."`
+	Run  Command           `key:"run" is:"required" doc:"A shell script that stops at its first error, or a list that is run directly."`
+	User string            `key:"user" is:"line" doc:"The user to run as. The default is root."`
+	Dir  string            `key:"dir" is:"line" doc:"The working directory."`
+	Env  map[string]string `key:"env" doc:"Environment variables."`
+	// Timeout is zero when not given.
+	Timeout time.Duration `key:"timeout" doc:"How long one attempt may take."`
+}
+
+// Step is an entry of landfall.steps.
+type Step struct {
+	Job
+	Per string `key:"per" enum:"instance|boot|change|volume" default:"instance" doc:"How often the step runs."`
+	// Volume names a volume or a mounts entry. It is always set with PerVolume.
+	Volume      string `key:"volume" doc:"The volume that keeps the record of a step with per: volume."`
+	OnInterrupt string `key:"on_interrupt" enum:"retry|fail" default:"retry" doc:"What follows a crash in mid-step."`
+	Background  bool   `key:"background" doc:"Whether readiness and later steps go on without it."`
+	Retries     int    `key:"retries" doc:"How many more attempts follow a failure."`
+}
+
+// Teardown is an entry of landfall.teardown.
+type Teardown struct{ Job }
+
+// Override changes a built-in step. A nil field changes nothing.
+type Override struct {
+	Per        *string        `key:"per" enum:"instance|boot|change" doc:"How often the step runs."`
+	Background *bool          `key:"background" doc:"Whether readiness and later steps go on without it."`
+	Timeout    *time.Duration `key:"timeout" doc:"How long one attempt may take."`
+	Retries    *int           `key:"retries" doc:"How many more attempts follow a failure."`
+}
+
+// Check is an entry of landfall.checks. It has one of HTTP, TCP, Unit and Run.
+type Check struct {
+	Name string  `key:"name" is:"required" doc:"A unique name without a slash."`
+	HTTP string  `key:"http" is:"line" doc:"A URL that must answer without an error status."`
+	TCP  string  `key:"tcp" is:"line" doc:"A host:port that must accept a connection."`
+	Unit string  `key:"unit" is:"line" doc:"A systemd unit that must be active."`
+	Run  Command `key:"run" doc:"A script, or a list, that must succeed."`
+	User string  `key:"user" is:"line" doc:"The user that run runs as."`
+	// Timeout is zero when not given.
+	Timeout time.Duration `key:"timeout" doc:"How long one try may take."`
+}
+
+// Controller says where the node reports.
+type Controller struct {
+	Domain    string   `key:"domain" is:"line" doc:"Controllers are looked up at _landfall._tcp.DOMAIN."`
+	Addresses []string `key:"addresses" is:"line" doc:"host:port pairs to try when DNS gives nothing that answers."`
+	Token     string   `key:"token" is:"line" doc:"The join token."`
+	TokenFile string   `key:"token_file" is:"line" doc:"A file that holds the join token."`
+	Allow     []string `key:"allow" enum:"logs|drain|repair|exec|forward" default:"[logs, drain]" doc:"What a controller may do."`
+}
+
+// IsSet reports whether the node has a controller to look for.
+func (c Controller) IsSet() bool { return c.Domain != "" || len(c.Addresses) > 0 }
