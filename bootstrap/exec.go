@@ -1,0 +1,192 @@
+package bootstrap
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/command"
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+const (
+	// killAfter is the time between SIGTERM and SIGKILL for a command that is stopped.
+	killAfter = 2 * time.Second
+	// checkEvery is how soon a supervisor that died without a word is noticed.
+	checkEvery = time.Second
+)
+
+// Command is a program or a script for Task.Exec.
+type Command struct {
+	Argv []string
+	// Script is used when Argv is empty. Unless it begins with "#!" it is a shell
+	// script that stops at its first error.
+	Script string
+	// Env holds NAME=value. HOME, USER, LOGNAME, SHELL and PATH are set already.
+	Env []string
+	// Dir defaults to the home of User, or to "/" without one.
+	Dir  string
+	User string
+	// Tee names a file that gets the output too.
+	Tee string
+}
+
+// Exec runs a command in a transient unit of its own, with no standard input and
+// with its output in the step's log. It returns when the command's main process
+// has ended; daemons that it started stay. A failure is an *ExitError,
+// ErrInterrupted, or the reason why the command could not start.
+func (t *Task) Exec(ctx context.Context, c Command) error {
+	job, err := t.newJob(c)
+	if err != nil {
+		return err
+	}
+	if outcome, found := job.outcome(); found {
+		return outcome.err()
+	}
+	if !t.sameBoot() {
+		return fmt.Errorf("%w: the machine went down while it was running", ErrInterrupted)
+	}
+	err = t.await(ctx, job)
+	if err != nil && ctx.Err() != nil {
+		cause := context.Cause(ctx)
+		if _, late := errors.AsType[timeoutError](cause); late || errors.Is(cause, ErrStopped) || errors.Is(cause, context.DeadlineExceeded) {
+			t.stop(ctx, job.dir)
+		}
+		return cause
+	}
+	return err
+}
+
+func (t *Task) newJob(c Command) (job, error) {
+	spec := command.Spec{Argv: c.Argv, Script: c.Script, Env: c.Env, Dir: c.Dir, User: c.User}
+	text, err := json.Marshal([]any{c.Argv, c.Script, c.User})
+	if err != nil {
+		return job{}, err
+	}
+	t.repeats[string(text)]++
+	name := fmt.Sprintf("%s%.4x", t.prefix(), sha256.Sum256(fmt.Append(text, t.repeats[string(text)])))
+	j := job{
+		dir:   filepath.Join(t.jobsDir(), name),
+		order: order{Version: jobVersion, Command: spec, Logs: []string{string(t.log)}},
+	}
+	if c.Tee != "" {
+		j.order.Logs = append(j.order.Logs, c.Tee)
+	}
+	if t.step.Per != PerBoot {
+		j.order.Keep = filepath.Join(t.outcomesDir(), name)
+	}
+	return j, nil
+}
+
+func (t *Task) jobsDir() string     { return filepath.Join(t.runner.config.RunDir, "jobs") }
+func (t *Task) outcomesDir() string { return filepath.Join(t.runner.config.StateDir, "outcomes") }
+
+// prefix begins the name of every job of this attempt. It is fit for a unit's name.
+func (t *Task) prefix() string {
+	name := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' {
+			return r
+		}
+		return '-'
+	}, t.step.Name)
+	return fmt.Sprintf("%.80s-%.6x", name, sha256.Sum256(fmt.Append(nil, t.step.Name, t.record.Attempt)))
+}
+
+func unitOf(jobDir string) string { return "landfall-step-" + filepath.Base(jobDir) + ".service" }
+
+// await starts a job, unless a supervisor has taken it, and waits for its outcome.
+func (t *Task) await(ctx context.Context, j job) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	bell, err := j.prepare()
+	if err != nil {
+		return fmt.Errorf("cannot prepare the command: %w", err)
+	}
+	defer bell.Close()
+	defer context.AfterFunc(ctx, func() { _ = bell.Close() })()
+	if !j.taken() {
+		config := t.runner.config
+		err := config.Systemd.StartTransient(ctx, systemd.Transient{
+			Name:           unitOf(j.dir),
+			Description:    "Landfall step " + strings.ReplaceAll(t.step.Name, "%", "%%"),
+			Argv:           append(slices.Clone(config.Supervisor), j.dir),
+			StopTimeout:    killAfter,
+			StopsAfter:     config.StopsAfter,
+			DuringShutdown: t.duringShutdown,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	t.launched = true
+
+	for gone := false; ; {
+		if outcome, found := j.outcome(); found {
+			return outcome.err()
+		} else if gone {
+			return fmt.Errorf("%w: its unit was killed", ErrInterrupted)
+		}
+		_ = bell.SetReadDeadline(time.Now().Add(checkEvery))
+		_, err := bell.Read(make([]byte, 1))
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		gone = err != nil && t.abandoned(ctx, j)
+	}
+}
+
+// abandoned reports whether a job will get no outcome unless it has one already.
+func (t *Task) abandoned(ctx context.Context, j job) bool {
+	if j.taken() {
+		return !j.supervised()
+	}
+	jobs, err := t.runner.config.Systemd.Jobs(ctx)
+	if err != nil || slices.ContainsFunc(jobs, func(queued systemd.Job) bool { return queued.Unit == unitOf(j.dir) }) {
+		return false
+	}
+	unit, err := t.runner.config.Systemd.Unit(ctx, unitOf(j.dir))
+	return err == nil && (unit.Active == "inactive" || unit.Active == "failed")
+}
+
+// stop ends everything that a job started. It works although ctx has ended.
+func (t *Task) stop(ctx context.Context, jobDir string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killAfter+time.Second)
+	defer cancel()
+	if err := t.runner.config.Systemd.Stop(ctx, unitOf(jobDir)); err != nil {
+		t.Warn("step_not_stopped", err.Error())
+	}
+}
+
+// stopCommands ends the attempt's commands that are still running.
+func (t *Task) stopCommands(ctx context.Context) {
+	for _, dir := range t.filesIn(t.jobsDir()) {
+		if _, ended := (job{dir: dir}).outcome(); !ended {
+			t.stop(ctx, dir)
+		}
+	}
+}
+
+func (t *Task) removeFiles() {
+	for _, path := range append(t.filesIn(t.jobsDir()), t.filesIn(t.outcomesDir())...) {
+		_ = os.RemoveAll(path) // no later attempt has the same names
+	}
+}
+
+func (t *Task) filesIn(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	var paths []string
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), t.prefix()) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}

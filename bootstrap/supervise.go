@@ -1,0 +1,98 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/steplog"
+)
+
+// Supervise is the main process of a command's unit; see Config.Supervisor. It runs
+// the command, logs what it prints and records how it ended. It then stays for as
+// long as any daemon that the command started, so that those never write to a
+// broken pipe. It takes over the process's signals and children.
+func Supervise(ctx context.Context, jobDir string) error {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGWINCH)
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("cannot adopt the command's orphans: %w", err)
+	}
+	j := job{dir: jobDir}
+	claim, err := j.take()
+	if err != nil {
+		return fmt.Errorf("cannot take the job, which may have run already: %w", err)
+	}
+	defer claim.Close()
+
+	process, output, err := j.order.Command.Start(ctx)
+	if err != nil {
+		return j.publish(outcome{Problem: err.Error()})
+	}
+	defer output.Close()
+	var files []io.Writer
+	for _, path := range j.order.Logs {
+		files = append(files, steplog.File(path))
+	}
+	logs := io.MultiWriter(files...)
+
+	var status syscall.WaitStatus
+	logWhile(logs, output, func() { status, err = reapUntil(process.Pid) })
+	result := outcome{Stopped: toldToStop(signals)}
+	switch {
+	case err != nil:
+		result.Problem = fmt.Sprintf("cannot wait for the command: %v", err)
+	case status.Signaled():
+		result.Signal = status.Signal()
+	default:
+		result.Code = status.ExitStatus()
+	}
+	err = j.publish(result)
+	logWhile(logs, output, func() { _, _ = reapUntil(0) }) // no child has pid 0: this ends with the last one
+	return err
+}
+
+// logWhile copies output while wait runs, and then what the pipe still holds. It
+// does not wait for the end of the pipe, which a daemon may keep open.
+func logWhile(logs io.Writer, output *os.File, wait func()) {
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(logs, output) })
+	wait()
+	_ = output.SetReadDeadline(time.Now())
+	copying.Wait()
+	_ = output.SetReadDeadline(time.Time{})
+
+	var held int
+	if raw, err := output.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { held, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	_, _ = io.CopyN(logs, output, int64(held))
+}
+
+func reapUntil(pid int) (syscall.WaitStatus, error) {
+	for {
+		var status syscall.WaitStatus
+		ended, err := syscall.Wait4(-1, &status, 0, nil)
+		if ended == pid || err != nil && !errors.Is(err, syscall.EINTR) {
+			return status, err
+		}
+	}
+}
+
+// toldToStop reports whether SIGTERM has been sent. A script that traps it may
+// exit with 0 before the signal has come through here, so a harmless one is sent
+// behind it and waited for.
+func toldToStop(signals <-chan os.Signal) bool {
+	if syscall.Kill(os.Getpid(), syscall.SIGWINCH) != nil {
+		return len(signals) > 0
+	}
+	return <-signals == syscall.SIGTERM
+}
