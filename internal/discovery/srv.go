@@ -1,0 +1,119 @@
+// Package discovery owns how a node finds a controller: the SRV look-up, the
+// order and pace of the dials, the way through a proxy, and the back-off.
+package discovery
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+// Codes of the problems found on the way to a controller.
+const (
+	CodeNXDomain       = "dns_nxdomain"
+	CodeServFail       = "dns_servfail"
+	CodeDNSTimeout     = "dns_timeout"
+	CodeDNSUnreachable = "dns_unreachable"
+	CodeNoService      = "dns_no_service"
+	CodeUnreachable    = "unreachable"
+	CodeProxy          = "proxy_failed"
+	CodeTLS            = "tls_failed"
+)
+
+// Long enough for the resolver to give up on two servers and ask a third.
+const lookupTimeout = 12 * time.Second
+
+// LookupSRV returns a domain's controllers as host:port, by priority and, within
+// one, shuffled by weight (RFC 2782). Its error is a *tunnel.Problem.
+func LookupSRV(ctx context.Context, resolver *net.Resolver, domain string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	name := "_landfall._tcp." + strings.TrimSuffix(domain, ".")
+	// The dots stay on, here and on the targets, so that no search list applies.
+	// Good records may come with an error about the others.
+	_, records, err := resolver.LookupSRV(ctx, "", "", name+".")
+	var targets []string
+	for _, record := range records {
+		if record.Target != "." {
+			targets = append(targets, net.JoinHostPort(record.Target, strconv.Itoa(int(record.Port))))
+		}
+	}
+	switch {
+	case len(targets) > 0:
+		return targets, nil
+	case err != nil:
+		return nil, dnsProblem(name, err)
+	default:
+		return nil, tunnel.Problemf(CodeNoService, `%s has the target ".", which says that there is no controller`, name)
+	}
+}
+
+// lookupHost returns the addresses of a host, in the resolver's order of
+// preference but with the families alternating, so that a broken one costs one turn.
+func lookupHost(ctx context.Context, resolver *net.Resolver, host string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{addr}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	found, err := resolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return nil, dnsProblem(strings.TrimSuffix(host, "."), err)
+	}
+	var preferred, other, addrs []netip.Addr
+	for _, addr := range found {
+		if addr = addr.Unmap(); addr.Is4() == found[0].Unmap().Is4() {
+			preferred = append(preferred, addr)
+		} else {
+			other = append(other, addr)
+		}
+	}
+	for i := range max(len(preferred), len(other)) {
+		if i < len(preferred) {
+			addrs = append(addrs, preferred[i])
+		}
+		if i < len(other) {
+			addrs = append(addrs, other[i])
+		}
+	}
+	return addrs, nil
+}
+
+func dnsProblem(name string, err error) error {
+	failure, ok := errors.AsType[*net.DNSError](err)
+	if !ok {
+		return tunnel.Problemf(CodeDNSUnreachable, "cannot look up %s: %v", name, err)
+	}
+	server := "the DNS server"
+	if failure.Server != "" {
+		server += " " + failure.Server
+	}
+	switch {
+	case failure.IsNotFound:
+		return tunnel.Problemf(CodeNXDomain, "%s has no record of %s (NXDOMAIN)", server, name)
+	case failure.IsTimeout:
+		return tunnel.Problemf(CodeDNSTimeout, "%s timed out on %s", server, name)
+	// The resolver has one text for every failing answer, and marks only SERVFAIL temporary.
+	case failure.Err == "server misbehaving" && failure.IsTemporary:
+		return tunnel.Problemf(CodeServFail, "%s answers SERVFAIL for %s", server, name)
+	case failure.Err == "server misbehaving":
+		return tunnel.Problemf(CodeServFail, "%s refuses to answer for %s", server, name)
+	default:
+		return tunnel.Problemf(CodeDNSUnreachable, "cannot ask %s for %s: %s", server, name, rootCause(failure.Err))
+	}
+}
+
+// rootCause drops the chain of operations and port numbers from a network error,
+// so that the same fault reads the same in every round.
+func rootCause(message string) string {
+	if i := strings.LastIndex(message, ": "); i >= 0 {
+		return message[i+2:]
+	}
+	return message
+}

@@ -1,0 +1,147 @@
+// Package tunnel owns what both ends of a tunnel must agree on: the token, whom
+// TLS trusts, the frames and their messages, and the multiplexer's settings.
+// docs/protocol.md describes it on the wire.
+package tunnel
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+// Hello is the node's first message on a connection.
+type Hello struct {
+	// Token is left out while the node has a certificate that came from it.
+	Token string `json:"token,omitempty"`
+	// Check asks whether the node would be admitted, and changes nothing.
+	Check      bool      `json:"check,omitempty"`
+	InstanceID string    `json:"instance_id"`
+	BootID     string    `json:"boot_id"`
+	BootedAt   time.Time `json:"booted_at,omitzero"`
+	// Previous is the session that the node held last, and has now given up.
+	Previous string        `json:"previous,omitempty"`
+	Allow    []string      `json:"allow"`
+	Status   status.Status `json:"status"`
+}
+
+// Welcome answers a Hello. If its Notice has a Refusal, only Time is set besides.
+type Welcome struct {
+	Notice
+	Time        time.Time `json:"time"`
+	Node        string    `json:"node,omitempty"`
+	Group       string    `json:"group,omitempty"`
+	Session     string    `json:"session,omitempty"`
+	HeartbeatMS int64     `json:"heartbeat_ms,omitempty"`
+}
+
+// Notice is what a controller says on the control stream.
+type Notice struct {
+	// Refusal is why the controller is closing the connection.
+	Refusal *Problem `json:"refusal,omitempty"`
+	// Certificate is a new client certificate for the node's key, in DER.
+	Certificate []byte `json:"certificate,omitempty"`
+	// Controllers are the addresses of the replicas that are alive.
+	Controllers []string `json:"controllers,omitempty"`
+}
+
+// Report is what a node says on the control stream.
+type Report struct {
+	Status *status.Status `json:"status,omitempty"`
+	// Refresh asks for a Notice.
+	Refresh bool `json:"refresh,omitempty"`
+	// Goodbye says that the machine is shutting down.
+	Goodbye bool `json:"goodbye,omitempty"`
+}
+
+// Operations that a Request can name.
+const (
+	OpLogs    = "logs"
+	OpRetry   = "retry"
+	OpSkip    = "skip"
+	OpDrain   = "drain"
+	OpExec    = "exec"
+	OpForward = "forward"
+)
+
+// Request opens a stream on which the node carries out one operation.
+type Request struct {
+	Op string `json:"op"`
+	// Who is the operator, as the controller knows them.
+	Who       string   `json:"who,omitempty"`
+	Step      string   `json:"step,omitempty"`
+	Follow    bool     `json:"follow,omitempty"`
+	Argv      []string `json:"argv,omitempty"`
+	Port      int      `json:"port,omitempty"`
+	TimeoutMS int64    `json:"timeout_ms,omitempty"`
+	Force     bool     `json:"force,omitempty"`
+}
+
+// Result is sent twice for a Request: to accept or refuse it, and when it ends.
+type Result struct {
+	Problem  *Problem `json:"problem,omitempty"`
+	ExitCode int      `json:"exit_code,omitempty"`
+}
+
+// Problem is an error with a stable code, fit to cross the wire and to be shown.
+type Problem struct {
+	Code   string `json:"code"`
+	Reason string `json:"reason"`
+	// RetryAfterMS is the least time that the node should stay away.
+	RetryAfterMS int64 `json:"retry_after_ms,omitempty"`
+}
+
+// Codes of the problems that cross the wire, or that either end can find.
+const (
+	CodeTokenMissing       = "token_missing"
+	CodeTokenMalformed     = "token_malformed"
+	CodeTokenUnknown       = "token_unknown"
+	CodeTokenExpired       = "token_expired"
+	CodeTokenRevoked       = "token_revoked"
+	CodeTokenUsed          = "token_used"
+	CodeCertificateInvalid = "certificate_invalid"
+	CodeCertificateExpired = "certificate_expired"
+	CodeNameTaken          = "name_taken"
+	CodeReplaced           = "replaced"
+	CodeForgotten          = "forgotten"
+	CodeClone              = "clone"
+	CodeReconnected        = "reconnected"
+	CodeUnavailable        = "unavailable"
+	CodeProtocol           = "protocol"
+	CodeWrongCA            = "wrong_ca"
+	CodeClockWrong         = "clock_wrong"
+	CodeNotAllowed         = "not_allowed"
+	CodeNotConnected       = "not_connected"
+	CodeUnsupported        = "unsupported"
+	CodeInvalid            = "invalid"
+	CodeFailed             = "failed"
+)
+
+// Problemf makes a Problem.
+func Problemf(code, format string, args ...any) *Problem {
+	return &Problem{Code: code, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Error returns the reason, which may come from a peer, safe for a terminal.
+func (p *Problem) Error() string { return status.Printable(p.Reason) }
+
+// AsProblem returns the Problem in err, or else err under the given code. It
+// returns nil for nil.
+func AsProblem(err error, code string) *Problem {
+	if err == nil {
+		return nil
+	}
+	if problem, ok := errors.AsType[*Problem](err); ok {
+		return problem
+	}
+	return &Problem{Code: code, Reason: err.Error()}
+}
+
+// CodeOf returns the code of the Problem in err, or "" if there is none.
+func CodeOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return AsProblem(err, "").Code
+}

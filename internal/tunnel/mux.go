@@ -1,0 +1,150 @@
+package tunnel
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// DefaultHeartbeat is how often a node pings, unless its Welcome says otherwise.
+	DefaultHeartbeat = 5 * time.Second
+	// MissedHeartbeats is how many intervals of silence end a tunnel.
+	MissedHeartbeats = 3
+
+	unsentLimit = 32 << 10
+)
+
+// Mux carries many streams on one connection. Only the controller opens them.
+type Mux struct {
+	session *yamux.Session
+	conn    *watchedConn
+}
+
+// NodeMux starts the node's end, after the Welcome.
+func NodeMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
+	return newMux(conn, heartbeat, yamux.Client)
+}
+
+// ControllerMux starts the controller's end, after the Welcome.
+func ControllerMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
+	mux, err := newMux(conn, heartbeat, yamux.Server)
+	if err != nil {
+		return nil, err
+	}
+	// From here on yamux resets whatever the node tries to open.
+	if err := mux.session.GoAway(); err != nil {
+		mux.Close()
+		return nil, err
+	}
+	return mux, nil
+}
+
+func newMux(conn *tls.Conn, heartbeat time.Duration, start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Mux, error) {
+	if err := conn.SetDeadline(time.Time{}); err != nil {
+		return nil, err
+	}
+	limitUnsent(conn.NetConn())
+	config := yamux.DefaultConfig()
+	config.AcceptBacklog = 32
+	config.EnableKeepAlive = false // it would end a busy tunnel over one late ping
+	config.StreamOpenTimeout = 0   // callers have their own, which spare the other streams
+	config.StreamCloseTimeout = 10 * time.Second
+	config.LogOutput = io.Discard
+	watched := &watchedConn{Conn: conn, patience: MissedHeartbeats * heartbeat}
+	watched.heard.Store(time.Now().UnixMilli())
+	session, err := start(watched, config)
+	if err != nil {
+		return nil, err
+	}
+	return &Mux{session: session, conn: watched}, nil
+}
+
+// limitUnsent keeps the backlog of a slow link out of the kernel, where a status
+// would wait behind all of it, and in yamux, where streams take turns.
+func limitUnsent(conn net.Conn) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	if raw, err := tcp.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit)
+		})
+	}
+}
+
+// Open starts a stream.
+func (m *Mux) Open() (net.Conn, error) {
+	stream, err := m.session.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	return muxStream{stream}, nil
+}
+
+// Accept waits for the peer's next stream.
+func (m *Mux) Accept(ctx context.Context) (net.Conn, error) {
+	stream, err := m.session.AcceptStreamWithContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return muxStream{stream}, nil
+}
+
+// Ping waits for the peer to answer, for 10 s at most.
+func (m *Mux) Ping() error {
+	_, err := m.session.Ping()
+	return err
+}
+
+// Close ends the connection and all its streams, without waiting for the peer.
+func (m *Mux) Close() { _ = m.session.Close() }
+
+// Silent reports whether the tunnel ended because the peer was not heard from.
+func (m *Mux) Silent() bool { return m.conn.silent.Load() }
+
+// LastHeard returns when the peer last sent anything.
+func (m *Mux) LastHeard() time.Time { return time.UnixMilli(m.conn.heard.Load()) }
+
+// watchedConn fails once the peer has sent nothing for too long.
+type watchedConn struct {
+	*tls.Conn
+	patience time.Duration
+	heard    atomic.Int64
+	silent   atomic.Bool
+}
+
+func (c *watchedConn) Read(buffer []byte) (int, error) {
+	if err := c.SetReadDeadline(time.Now().Add(c.patience)); err != nil {
+		return 0, err
+	}
+	n, err := c.Conn.Read(buffer)
+	if n > 0 {
+		c.heard.Store(time.Now().UnixMilli())
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		c.silent.Store(true)
+	}
+	return n, err
+}
+
+// Close skips TLS's closing alert, which can block on a dead link.
+func (c *watchedConn) Close() error { return c.NetConn().Close() }
+
+// muxStream is a yamux stream whose Close interrupts Read and Write. yamux's own
+// is a half-close.
+type muxStream struct{ *yamux.Stream }
+
+func (s muxStream) Close() error {
+	_ = s.SetDeadline(time.Unix(1, 0))
+	return s.Stream.Close()
+}

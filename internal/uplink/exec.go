@@ -1,0 +1,106 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+// outputGrace is how long a child left in the background may keep the output open
+// without writing to it.
+const outputGrace = time.Second
+
+// execute runs a command, and returns its exit status as a shell would give it.
+// If ctx ends first, the command's process group is killed.
+func execute(ctx context.Context, argv []string, input io.ReadCloser, stream *tunnel.Stream) (int, error) {
+	if len(argv) == 0 {
+		return 0, tunnel.Problemf(tunnel.CodeInvalid, "there is no command to run")
+	}
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Dir = "/"
+	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "USER=root", "LANG=C.UTF-8"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+
+	var copies sync.WaitGroup
+	defer copies.Wait()
+	stdout, err := newOutput(&copies, stream.Writer(tunnel.KindData))
+	if err != nil {
+		return 0, err
+	}
+	defer stdout.finish()
+	stderr, err := newOutput(&copies, stream.Writer(tunnel.KindStderr))
+	if err != nil {
+		return 0, err
+	}
+	defer stderr.finish()
+	cmd.Stdout, cmd.Stderr = stdout.writer, stderr.writer
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return 0, err
+	}
+
+	if err := cmd.Start(); err != nil {
+		_, _ = fmt.Fprintln(stderr.writer, err)
+		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+			return 127, nil
+		}
+		return 126, nil
+	}
+	defer input.Close()
+	copies.Go(func() {
+		_, _ = io.Copy(stdin, input) // a command need not read its input
+		_ = stdin.Close()
+		_ = input.Close()
+	})
+	if err := cmd.Wait(); cmd.ProcessState == nil {
+		return 0, err
+	}
+	if wait := cmd.ProcessState.Sys().(syscall.WaitStatus); wait.Signaled() {
+		return 128 + int(wait.Signal()), nil
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+// output is a pipe from a command. Unlike with exec.Cmd's WaitDelay, time spent
+// waiting on a slow reader does not count against what is left in it.
+type output struct {
+	reader, writer *os.File
+	exited         atomic.Bool
+}
+
+func newOutput(copies *sync.WaitGroup, to io.Writer) (*output, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	o := &output{reader: reader, writer: writer}
+	copies.Go(func() {
+		defer reader.Close()
+		_, _ = io.Copy(to, o) // ends at the grace, or when the operator has gone
+	})
+	return o, nil
+}
+
+func (o *output) Read(buffer []byte) (int, error) {
+	if o.exited.Load() {
+		_ = o.reader.SetReadDeadline(time.Now().Add(outputGrace))
+	}
+	return o.reader.Read(buffer)
+}
+
+func (o *output) finish() {
+	_ = o.writer.Close()
+	o.exited.Store(true)
+	_ = o.reader.SetReadDeadline(time.Now().Add(outputGrace))
+}

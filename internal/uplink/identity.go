@@ -1,0 +1,159 @@
+package uplink
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+const (
+	identityFile = "identity.json"
+	stateVersion = 1
+)
+
+// identity is the node's key and what a controller has granted it. It is one
+// file, so that no crash can leave its parts at odds.
+type identity struct {
+	Version    int    `json:"version"`
+	InstanceID string `json:"instance_id"`
+	// Key is PKCS #8.
+	Key []byte `json:"key"`
+	// Certificate is self-signed until the node has joined, so that TLS always
+	// proves who holds the key.
+	Certificate []byte `json:"certificate"`
+	// Token is the last one that a controller accepted.
+	Token string `json:"token,omitempty"`
+	Group string `json:"group,omitempty"`
+
+	key *ecdsa.PrivateKey
+}
+
+func newIdentity(instanceID string) (*identity, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	id := &identity{Version: stateVersion, InstanceID: instanceID, key: key}
+	if id.Key, err = x509.MarshalPKCS8PrivateKey(key); err != nil {
+		return nil, err
+	}
+	blank := &x509.Certificate{}
+	id.Certificate, err = x509.CreateCertificate(rand.Reader, blank, blank, key.Public(), key)
+	return id, err
+}
+
+// readIdentity returns nil if this machine has no identity yet.
+func readIdentity(dir, instanceID string) (*identity, error) {
+	path := filepath.Join(dir, identityFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, tunnel.Problemf(CodeStateUnwritable, "cannot read the node's identity: %v", err)
+	}
+	id, err := parseIdentity(data)
+	if err != nil {
+		return nil, tunnel.Problemf(CodeStateDamaged, "%s is damaged (%v)", path, err)
+	}
+	if id.Group != "" && id.InstanceID != instanceID {
+		// A group's member is its instance: this disk was copied from another one.
+		return nil, nil
+	}
+	return id, nil
+}
+
+func parseIdentity(data []byte) (*identity, error) {
+	var id identity
+	if json.Unmarshal(data, &id) != nil {
+		return nil, errors.New("it is not the JSON that the agent wrote")
+	}
+	if id.Version != stateVersion {
+		return nil, fmt.Errorf("version %d is not one that this agent knows", id.Version)
+	}
+	parsed, _ := x509.ParsePKCS8PrivateKey(id.Key)
+	key, ok := parsed.(*ecdsa.PrivateKey)
+	if !ok {
+		return nil, errors.New("its key cannot be read")
+	}
+	id.key = key
+	return &id, id.owns(id.Certificate)
+}
+
+func (id *identity) owns(certificate []byte) error {
+	cert, err := x509.ParseCertificate(certificate)
+	if err != nil || !id.key.PublicKey.Equal(cert.PublicKey) {
+		return errors.New("the certificate is not one for the node's key")
+	}
+	return nil
+}
+
+// establishIdentity returns an identity that is on disk. A token binds to the
+// first key that it sees, so a key must not be shown while it could still be lost.
+func establishIdentity(dir, instanceID string, log *slog.Logger) (*identity, error) {
+	id, err := readIdentity(dir, instanceID)
+	if tunnel.CodeOf(err) == CodeStateDamaged {
+		path := filepath.Join(dir, identityFile)
+		log.Warn("making a new identity, which needs a new token if the old one was a node's", "cause", err, "kept", path+".damaged")
+		err = os.Rename(path, path+".damaged")
+	}
+	if id != nil || err != nil {
+		return id, wrapUnwritable(err)
+	}
+	if id, err = newIdentity(instanceID); err != nil {
+		return nil, err
+	}
+	if err := writeState(dir, identityFile, id); err != nil {
+		return nil, wrapUnwritable(fmt.Errorf("cannot save the node's key: %w", err))
+	}
+	return id, nil
+}
+
+func wrapUnwritable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return tunnel.AsProblem(err, CodeStateUnwritable)
+}
+
+func (id *identity) credential() *tls.Certificate {
+	return &tls.Certificate{Certificate: [][]byte{id.Certificate}, PrivateKey: id.key}
+}
+
+// certifiedBy reports whether the certificate came from this token.
+func (id *identity) certifiedBy(token tunnel.Token) bool { return id.Token == token.Encode() }
+
+// accept takes on a certificate, if one was sent.
+func (id *identity) accept(dir string, token tunnel.Token, group string, certificate []byte) error {
+	if len(certificate) == 0 {
+		return nil
+	}
+	if err := id.owns(certificate); err != nil {
+		return err
+	}
+	id.Certificate, id.Token, id.Group = certificate, token.Encode(), group
+	return writeState(dir, identityFile, id)
+}
+
+func writeState(dir, name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(dir, name), data, 0o600)
+}

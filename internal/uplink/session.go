@@ -1,0 +1,200 @@
+package uplink
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+const (
+	codeTokenChanged = "token_changed"
+
+	// heartbeatsPerRefresh spaces the node's requests for a Notice.
+	heartbeatsPerRefresh = 12
+	// reportGap lets a burst of changes travel as one report.
+	reportGap      = 20 * time.Millisecond
+	goodbyeTimeout = 2 * time.Second
+	maxOperations  = 256
+)
+
+// session is one tunnel, from the Welcome on.
+type session struct {
+	*link
+	*admission
+	mux       *tunnel.Mux
+	control   *tunnel.Stream
+	heartbeat time.Duration
+	// notices is closed when the control stream ends.
+	notices chan tunnel.Notice
+}
+
+// serve runs a tunnel until it ends, and returns why it did.
+func (l *link) serve(ctx context.Context, admitted *admission) error {
+	defer admitted.Conn.Close()
+	s := &session{link: l, admission: admitted, heartbeat: tunnel.DefaultHeartbeat, notices: make(chan tunnel.Notice)}
+	if ms := s.welcome.HeartbeatMS; ms > 0 {
+		s.heartbeat = time.Duration(ms) * time.Millisecond
+	}
+	l.previous = s.welcome.Session
+	var err error
+	if s.mux, err = tunnel.NodeMux(s.Conn, s.heartbeat); err != nil {
+		return err
+	}
+
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer s.mux.Close()
+	// Not ended by ctx at once, since the goodbye comes after that.
+	alive, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	helpers.Go(func() {
+		select {
+		case <-ctx.Done():
+		case <-alive.Done():
+		}
+		select {
+		case <-time.After(goodbyeTimeout):
+			s.mux.Close()
+		case <-alive.Done():
+		}
+	})
+	helpers.Go(func() { s.ping(alive) })
+
+	conn, err := s.mux.Accept(alive)
+	if err != nil {
+		return s.broken()
+	}
+	s.control = tunnel.NewStream(conn)
+	helpers.Go(func() { s.listen(alive) })
+	helpers.Go(func() { s.acceptOperations(ctx) })
+
+	s.remember(s.welcome.Notice)
+	var aside *tunnel.Problem
+	if s.DNS != nil {
+		aside = tunnel.Problemf(s.DNS.Code, "%s, although %s", s.Name, s.DNS.Reason)
+	}
+	l.report(status.Connected, s.Name, aside)
+	return s.converse(ctx)
+}
+
+func (s *session) converse(ctx context.Context) error {
+	refresh := time.NewTicker(heartbeatsPerRefresh * s.heartbeat)
+	defer refresh.Stop()
+	var changed <-chan struct{}
+	due := time.After(0)
+	for {
+		// A send that fails closes the control stream, which ends the notices.
+		select {
+		case <-changed:
+			changed, due = nil, time.After(reportGap)
+		case <-due:
+			var current status.Status
+			if current, changed = s.watch(); !reflect.DeepEqual(current, s.sent) {
+				s.sent = current
+				_ = s.control.Send(tunnel.Report{Status: &current})
+			}
+		case <-refresh.C:
+			_ = s.control.Send(tunnel.Report{Refresh: true})
+		case notice, ok := <-s.notices:
+			if !ok {
+				return s.broken()
+			}
+			if notice.Refusal != nil {
+				return refusedBy(s.Name, notice.Refusal)
+			}
+			s.remember(notice)
+		case <-s.tokenChanged:
+			if token, err := s.currentToken(s.identity); err == nil && token != s.token {
+				return tunnel.Problemf(codeTokenChanged, "connecting again with the new token in %s", s.TokenFile)
+			}
+		case <-ctx.Done():
+			s.leave()
+			return ctx.Err()
+		}
+	}
+}
+
+// leave sends the last status, and waits for the controller to have read it.
+func (s *session) leave() {
+	current, _ := s.watch()
+	if s.control.Send(tunnel.Report{Status: &current, Goodbye: s.Stopping()}) != nil {
+		return
+	}
+	_ = s.control.WriteFrame(tunnel.KindEOF, nil)
+	for range s.notices { //nolint:revive // only their end matters now
+	}
+}
+
+func (s *session) broken() error {
+	if s.mux.Silent() {
+		return tunnel.Problemf(CodeSilent, "%s was silent for %s", s.Name, status.Span(tunnel.MissedHeartbeats*s.heartbeat))
+	}
+	return tunnel.Problemf(CodeDisconnected, "the connection to %s was closed", s.Name)
+}
+
+// ping gives each end something to hear. The mux judges the silence.
+func (s *session) ping(ctx context.Context) {
+	ticker := time.NewTicker(s.heartbeat)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			_ = s.mux.Ping()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *session) listen(ctx context.Context) {
+	defer close(s.notices)
+	for {
+		var notice tunnel.Notice
+		if s.control.Receive(&notice) != nil {
+			return
+		}
+		select {
+		case s.notices <- notice:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *session) acceptOperations(ctx context.Context) {
+	slots := make(chan struct{}, maxOperations)
+	for {
+		conn, err := s.mux.Accept(ctx)
+		if err != nil {
+			return
+		}
+		select {
+		case slots <- struct{}{}:
+			s.workers.Go(func() {
+				defer func() { <-slots }()
+				s.operate(ctx, conn)
+			})
+		default:
+			full := tunnel.Problemf(tunnel.CodeUnavailable, "the node already has %d streams open", maxOperations)
+			_ = tunnel.NewStream(conn).Send(tunnel.Result{Problem: full})
+			_ = conn.Close()
+		}
+	}
+}
+
+// remember keeps what a controller has said. The tunnel matters more than a full
+// disk: the key is safe already, and with it the token gets a certificate again.
+func (s *session) remember(notice tunnel.Notice) {
+	err := errors.Join(
+		s.identity.accept(s.StateDir, s.token, s.welcome.Group, notice.Certificate),
+		s.known.learn(s.StateDir, s.token.CA, s.Address, notice.Controllers),
+	)
+	if err != nil {
+		s.Log.Warn("cannot save what the controller said", "error", err)
+	}
+}
