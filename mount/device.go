@@ -1,0 +1,119 @@
+// Package mount owns block devices: it finds one by a stable id, reads what is on
+// it, formats it if it is provably blank, and mounts, grows and unmounts it.
+//
+// Every call that may write takes the id and not a device, since it looks the id
+// up again once it holds the disk's lock. Each is safe to repeat, and to interrupt.
+package mount
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/mount/internal/blockdev"
+	"github.com/landfall-agent/landfall/mount/internal/probe"
+)
+
+// Device is a disk or a partition.
+type Device struct {
+	// Path is the device node, and Disk that of the whole disk. Both may differ
+	// at the next boot.
+	Path, Disk string
+	// IDs are stable names that Find accepts.
+	IDs  []string
+	Size int64
+}
+
+// Devices lists the disks and partitions that have a medium, and reads none of them.
+func Devices() ([]Device, error) {
+	found, err := blockdev.List()
+	var devices []Device
+	for _, d := range found {
+		devices = append(devices, exported(d))
+	}
+	return devices, err
+}
+
+func exported(d blockdev.Device) Device {
+	return Device{Path: d.Path, Disk: d.Whole().Path, IDs: d.IDs, Size: d.Size}
+}
+
+// Kind is the kind of content on a device.
+type Kind string
+
+// The kinds of content.
+const (
+	// Blank means that every place where a format keeps its records was read, and is zero.
+	Blank       Kind = "blank"
+	Filesystem  Kind = "filesystem"
+	Partitioned Kind = "partitioned"
+	// Other is a known format that cannot be mounted: LUKS, LVM, RAID, ZFS, swap.
+	Other Kind = "other"
+	// Unknown is all the rest, read errors included.
+	Unknown Kind = "unknown"
+)
+
+// Content is what a device holds.
+type Content struct {
+	Kind Kind
+	// Type is spelled as blkid spells it.
+	Type, Label, UUID string
+	// Reason says why the Kind is Unknown.
+	Reason string
+}
+
+// Probe reads a block device or an image file. It fails only if that cannot be opened.
+func Probe(path string) (Content, error) {
+	result, err := read(path, probe.Probe)
+	return contentOf(result), err
+}
+
+// Identify is Probe for callers that look for a label or a type. It reads far
+// less, and so says Unknown of a blank device.
+func Identify(path string) (Content, error) {
+	result, err := read(path, probe.Identify)
+	return contentOf(result), err
+}
+
+func contentOf(r probe.Result) Content {
+	if r.Doubt != 0 || r.Content == "" {
+		return Content{Kind: Unknown, Reason: r.Detail}
+	}
+	return Content{Kind: Kind(r.Content), Type: r.Type, Label: r.Label, UUID: r.UUID}
+}
+
+type prober func(io.ReaderAt, int64) probe.Result
+
+func read(path string, look prober) (probe.Result, error) {
+	file, size, err := open(path)
+	if err != nil {
+		return probe.Result{}, err
+	}
+	defer file.Close()
+	return look(file, size), nil
+}
+
+func open(path string) (*os.File, int64, error) {
+	// Without O_NONBLOCK, opening would close a drive's tray, or wait on a FIFO.
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() && info.Mode().Type() != os.ModeDevice {
+		err = fmt.Errorf("%s is neither a block device nor an image file", path)
+	}
+	var size int64
+	if err == nil {
+		size, err = file.Seek(0, io.SeekEnd)
+	}
+	if err != nil {
+		file.Close()
+		return nil, 0, err
+	}
+	// Reading ahead would multiply the cost of a probe, and meet errors that it did not ask for.
+	_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_RANDOM)
+	return file, size, nil
+}

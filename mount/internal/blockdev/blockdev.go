@@ -1,0 +1,194 @@
+// Package blockdev owns the kernel's view of block devices: which there are, the
+// ids that they answer to, and their partitions. It needs no udev.
+package blockdev
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Device is a disk or a partition.
+type Device struct {
+	// Path is the device node, Sys the folder in sysfs.
+	Path, Sys string
+	Number    uint64
+	Size      int64
+	// IDs are the names worth showing. Aliases are further names that match.
+	IDs, Aliases []string
+	// Serial may have been cut short by the bus.
+	Serial string
+	// Disk, Partition and Start (in bytes) are set for a partition.
+	Disk      *Device
+	Partition int
+	Start     int64
+}
+
+// Whole returns the disk that d is, or is part of.
+func (d Device) Whole() Device {
+	if d.Disk != nil {
+		return *d.Disk
+	}
+	return d
+}
+
+// Name returns the kernel's name for d.
+func (d Device) Name() string { return filepath.Base(d.Sys) }
+
+// HasNode reports whether Path leads to this very device.
+func (d Device) HasNode() bool {
+	number, ok := NumberOf(d.Path)
+	return ok && number == d.Number
+}
+
+// Stacked reports whether RAID, multipath or the like is built on d.
+func (d Device) Stacked() bool {
+	holders, _ := os.ReadDir(filepath.Join(d.Sys, "holders"))
+	return len(holders) > 0
+}
+
+// SectorSize returns the unit in which d is addressed.
+func (d Device) SectorSize() int64 {
+	return max(number(d.Whole().Sys, "queue/logical_block_size"), 512)
+}
+
+// Online reports whether the kernel still has d, and will send it requests.
+func (d Device) Online() bool {
+	state := attribute(d.Whole().Sys, "device/state")
+	return number(d.Sys, "size") > 0 && !strings.Contains(state, "offline") && state != "dead"
+}
+
+// ReadOnly reports whether the kernel refuses writes to d.
+func (d Device) ReadOnly() bool { return number(d.Sys, "ro") != 0 }
+
+// CurrentSize reads the size afresh.
+func (d Device) CurrentSize() int64 { return number(d.Sys, "size") * 512 }
+
+// Beneath returns the devices that d is built on.
+func (d Device) Beneath() []Device {
+	var devices []Device
+	entries, _ := os.ReadDir(filepath.Join(d.Sys, "slaves"))
+	for _, entry := range entries {
+		if below, ok := fromSys(filepath.Join(d.Sys, "slaves", entry.Name())); ok {
+			devices = append(devices, below)
+		}
+	}
+	return devices
+}
+
+// Partitions returns the partitions of d that the kernel knows, in order.
+func (d Device) Partitions() []Device {
+	var partitions []Device
+	entries, _ := os.ReadDir(d.Sys)
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), d.Name()) {
+			continue
+		}
+		p := read(filepath.Join(d.Sys, entry.Name()), filepath.Dir(d.Path))
+		p.Disk, p.Partition, p.Start = &d, int(number(p.Sys, "partition")), number(p.Sys, "start")*512
+		for _, id := range d.IDs {
+			p.IDs = append(p.IDs, fmt.Sprintf("%s-part%d", id, p.Partition))
+		}
+		partitions = append(partitions, p)
+	}
+	slices.SortFunc(partitions, func(a, b Device) int { return a.Partition - b.Partition })
+	return partitions
+}
+
+// List returns each disk, followed by its partitions. Devices without a medium are
+// passed over, and so are those without a node: a container sees its host's in sysfs.
+func List() ([]Device, error) {
+	entries, err := os.ReadDir("/sys/block")
+	if err != nil {
+		return nil, fmt.Errorf("cannot list block devices: %w", err)
+	}
+	links := linksByID()
+	var devices []Device
+	for _, entry := range entries {
+		disk := read(filepath.Join("/sys/block", entry.Name()), "/dev")
+		if disk.Size == 0 {
+			continue
+		}
+		if disk.HasNode() {
+			identify(&disk)
+			disk.addIDs(links[disk.Number]...)
+			devices = append(devices, disk)
+		}
+		for _, p := range disk.Partitions() {
+			if p.HasNode() {
+				p.addIDs(links[p.Number]...)
+				devices = append(devices, p)
+			}
+		}
+	}
+	return devices, nil
+}
+
+// ByNumber returns the device with a number, without its ids.
+func ByNumber(number uint64) (Device, bool) {
+	return fromSys(fmt.Sprintf("/sys/dev/block/%d:%d", unix.Major(number), unix.Minor(number)))
+}
+
+func fromSys(link string) (Device, bool) {
+	sys, err := filepath.EvalSymlinks(link)
+	if err != nil {
+		return Device{}, false
+	}
+	if attribute(sys, "partition") == "" {
+		return read(sys, "/dev"), true
+	}
+	for _, p := range read(filepath.Dir(sys), "/dev").Partitions() {
+		if p.Sys == sys {
+			return p, true
+		}
+	}
+	return Device{}, false
+}
+
+// NumberOf returns the number of the block device that path leads to.
+func NumberOf(path string) (uint64, bool) {
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFBLK {
+		return 0, false
+	}
+	return stat.Rdev, true
+}
+
+func read(sys, dev string) Device {
+	d := Device{Sys: sys, Path: filepath.Join(dev, strings.ReplaceAll(filepath.Base(sys), "!", "/"))}
+	var major, minor uint32
+	if _, err := fmt.Sscanf(attribute(sys, "dev"), "%d:%d", &major, &minor); err == nil {
+		d.Number, d.Size = unix.Mkdev(major, minor), d.CurrentSize()
+	}
+	return d
+}
+
+func linksByID() map[uint64][]string {
+	const dir = "/dev/disk/by-id"
+	links := map[uint64][]string{}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if number, ok := NumberOf(filepath.Join(dir, entry.Name())); ok {
+			links[number] = append(links[number], entry.Name())
+		}
+	}
+	return links
+}
+
+// attribute reads a file in sysfs. Many are absent or fail, depending on the bus.
+func attribute(sys, name string) string {
+	data, _ := os.ReadFile(filepath.Join(sys, name))
+	return trim(string(data))
+}
+
+func trim(field string) string { return strings.Trim(field, " \t\n\x00") }
+
+func number(sys, name string) int64 {
+	n, _ := strconv.ParseInt(attribute(sys, name), 10, 64)
+	return n
+}

@@ -1,0 +1,97 @@
+package probe
+
+import (
+	"slices"
+	"strconv"
+)
+
+// These formats hold other devices. They are recognised so as to be left alone.
+
+const typeRAID = "linux_raid_member"
+
+func luks(d *disk) *Signature {
+	b := d.at(0, 512)
+	if !b.has(0, "LUKS\xba\xbe") {
+		return nil
+	}
+	s := &Signature{Content: Other, Type: "crypto_LUKS", UUID: b.text(168, 40)}
+	if b.be16(6) == 2 {
+		s.Label = b.text(24, 48)
+	}
+	return s
+}
+
+func lvm(d *disk) *Signature {
+	for offset := int64(0); offset < 4*512; offset += 512 {
+		b := d.at(offset, 512)
+		if !b.has(0, "LABELONE") || !b.has(24, "LVM2 001") {
+			continue
+		}
+		uuid := string(b[32:38])
+		for group := range slices.Chunk(b[38:58], 4) {
+			uuid += "-" + string(group)
+		}
+		return &Signature{Content: Other, Type: "LVM2_member", Offset: offset, UUID: uuid + "-" + string(b[58:64])}
+	}
+	return nil
+}
+
+func raid(d *disk) *Signature {
+	const magic = 0xa92b4efc
+	// Versions 1.1, 1.2 and 1.0. Each records where it lies, which tells a disk's
+	// own superblock from that of its last partition.
+	for _, offset := range []int64{0, 4 * kib, d.size&^(4*kib-1) - 8*kib} {
+		b := d.at(offset, 256)
+		if b.le32(0) == magic && b.le32(4) == 1 && b.le64(144) == uint64(offset/512) {
+			return &Signature{Content: Other, Type: typeRAID, Offset: offset, UUID: b.uuid(16), Label: b.text(32, 32)}
+		}
+	}
+	offset := d.size&^(64*kib-1) - 64*kib // version 0.90
+	b := d.at(offset, 64)
+	if b.le32(0) != magic || b.le32(4) != 0 {
+		return nil
+	}
+	uuid := slices.Concat(b[20:24], b[52:64])
+	for word := range slices.Chunk(uuid, 4) {
+		slices.Reverse(word)
+	}
+	return &Signature{Content: Other, Type: typeRAID, Offset: offset, UUID: uuid.uuid(0)}
+}
+
+func zfs(d *disk) *Signature {
+	const labelSize, listAt = 256 * kib, 16 * kib
+	end := d.size &^ (labelSize - 1)
+	for _, label := range []int64{0, labelSize, end - 2*labelSize, end - labelSize} {
+		b := d.at(label+listAt, 4*kib)
+		if b[0] != 1 || b[1] > 1 || !b.has(2, "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01") {
+			continue
+		}
+		values := zfsValues(b[12:])
+		if values["version"] != "" && values["guid"] != "" {
+			return &Signature{Content: Other, Type: "zfs_member", Offset: label + listAt, Label: values["name"], UUID: values["pool_guid"]}
+		}
+	}
+	return nil
+}
+
+// zfsValues reads the numbers and strings at the top of an XDR name-value list.
+func zfsValues(list block) map[string]string {
+	const number, text = 8, 9
+	values := map[string]string{}
+	for len(list) >= 12 {
+		size, nameSize := int64(list.be32(0)), int64(list.be32(8))
+		typeAt := 12 + (nameSize+3)&^3
+		if size > int64(len(list)) || typeAt+8 > size {
+			break
+		}
+		name, value := string(list[12:12+nameSize]), list[typeAt+8:size]
+		switch kind := list.be32(int(typeAt)); {
+		case kind == number && len(value) >= 8:
+			values[name] = strconv.FormatUint(value.be64(0), 10)
+		case kind == text && len(value) >= 4:
+			values[name] = value.text(4, len(value)-4)
+		}
+		list = list[size:]
+	}
+	return values
+}
