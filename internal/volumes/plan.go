@@ -1,0 +1,161 @@
+package volumes
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata"
+)
+
+// Volume is a filesystem to keep mounted, from landfall.volumes or from mounts.
+type Volume struct {
+	Name, Path string
+	// Owner is the user that a new filesystem is given to, if any.
+	Owner string
+	// Required volumes hold back readiness, and nothing can write to their mount
+	// point before they are mounted. Home is set when a user's home is at or under Path.
+	Required, Home bool
+	// Device is an id that mount.Find accepts, unless OnDisk is false: then it is
+	// the source of an NFS, bind or tmpfs mount or the like, which systemd mounts.
+	Device string
+	OnDisk bool
+	// Type is the filesystem expected, if any. Format is the one to make on a blank device.
+	Type, Format string
+	Options      []string
+
+	// parent is the name of the nearest volume that must be mounted first.
+	parent  string
+	homes   []home
+	inFstab bool
+}
+
+type home struct {
+	user, path string
+	create     bool
+}
+
+// Plan returns the volumes of a configuration, each after those that it lies under.
+func Plan(cfg *userdata.Config) []Volume {
+	var volumes []Volume
+	for _, v := range cfg.Landfall.Volumes {
+		volumes = append(volumes, Volume{
+			Name: v.Name, Path: v.Path, Owner: v.Owner, Required: !v.Optional,
+			Device: v.Device, OnDisk: true, Format: v.Format, Options: v.Options,
+		})
+	}
+	for _, m := range cfg.Mounts {
+		if !isVolume(m) {
+			continue
+		}
+		v := Volume{Name: m.Name, Path: m.Path, Device: m.Device, Type: m.Type, Options: m.Options, inFstab: true}
+		if v.OnDisk = onDisk(m); v.OnDisk {
+			v.Device = deviceID(cfg, m.Device)
+		}
+		volumes = append(volumes, v)
+	}
+	slices.SortStableFunc(volumes, func(a, b Volume) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
+	addHomes(volumes, cfg.Accounts())
+	for i := len(volumes) - 1; i >= 0; i-- {
+		if parent := innermost(volumes[:i], volumes[i].Path); parent != nil {
+			volumes[i].parent = parent.Name
+			parent.Required = parent.Required || volumes[i].Required
+		}
+	}
+	return volumes
+}
+
+func addHomes(volumes []Volume, users []userdata.User) {
+	for _, user := range users {
+		path := filepath.Clean(user.Home)
+		for i := range volumes {
+			if v := &volumes[i]; within(path, v.Path) {
+				v.Home, v.Required = true, v.Required || v.inFstab
+			}
+		}
+		if v := innermost(volumes, path); v != nil {
+			v.homes = append(v.homes, home{user: user.Name, path: path, create: !user.NoCreateHome && !user.System})
+		}
+	}
+}
+
+// innermost returns the volume that holds path, of volumes in Plan's order.
+func innermost(volumes []Volume, path string) *Volume {
+	for i := len(volumes) - 1; i >= 0; i-- {
+		if within(path, volumes[i].Path) {
+			return &volumes[i]
+		}
+	}
+	return nil
+}
+
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, dir+"/")
+}
+
+// isVolume reports whether an entry is mounted at boot. The others only reach fstab.
+func isVolume(m userdata.Mount) bool {
+	return m.Type != "swap" && m.Path != "/" && filepath.IsAbs(m.Path) &&
+		!slices.Contains(m.Options, "noauto") && !slices.Contains(m.Options, "x-systemd.automount")
+}
+
+// onDisk reports whether an entry's source is a block device.
+func onDisk(m userdata.Mount) bool {
+	switch {
+	case slices.ContainsFunc(m.Options, func(o string) bool { return o == "bind" || o == "rbind" || o == "loop" }):
+		return false
+	case strings.HasPrefix(m.Device, "/dev/"):
+		return !within(m.Device, "/dev/shm")
+	case strings.Contains(m.Device, "="):
+		return true
+	case strings.ContainsAny(m.Device, "/:#"):
+		return false
+	}
+	return slices.Contains([]string{
+		"", "auto", "swap", "ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat", "exfat", "ntfs", "ntfs3", "iso9660", "udf",
+	}, m.Type)
+}
+
+// deviceID turns one of cloud-config's ways to name a device into an id for
+// mount.Find: "homedir.1" is the first partition of what the alias stands for.
+func deviceID(cfg *userdata.Config, name string) string {
+	if base, number, dotted := cutNumber(name); dotted {
+		return partitionID(deviceID(cfg, base), number)
+	}
+	if name == "ephemeral" {
+		name = "ephemeral0"
+	}
+	if target, aliased := cfg.DeviceAliases[name]; aliased {
+		name = target
+	}
+	for _, prefix := range []string{"sd", "vd", "xvd", "hd", "sr", "nvme"} {
+		rest, ok := strings.CutPrefix(name, prefix)
+		if ok && len(rest) <= 7 && !strings.ContainsAny(rest, "-_") {
+			return "/dev/" + name
+		}
+	}
+	return name
+}
+
+func cutNumber(name string) (base, number string, ok bool) {
+	dot := strings.LastIndex(name, ".")
+	// Labels and by-path names have dots of their own.
+	if dot < 0 || strings.Contains(name, "=") || strings.HasPrefix(name, "/dev/disk/by-") || !isNumber(name[dot+1:]) {
+		return name, "", false
+	}
+	return name[:dot], name[dot+1:], true
+}
+
+func isNumber(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 8)
+	return err == nil
+}
+
+// partitionID names a partition of a disk. cloud-config's partition 0 is the disk itself.
+func partitionID(disk, number string) string {
+	if number == "0" {
+		return disk
+	}
+	return disk + "-part" + number
+}
