@@ -12,7 +12,7 @@ type AccountKeys struct {
 	// SSHPasswordAuth is "true", "false", or "unchanged".
 	SSHPasswordAuth string `key:"ssh_pwauth" enum:"true|false|unchanged" default:"unchanged" doc:"Whether sshd accepts passwords."`
 
-	SSHAuthorizedKeys  []string `key:"ssh_authorized_keys" doc:"Public keys for the default user."`
+	SSHAuthorizedKeys  []string `key:"ssh_authorized_keys,ssh-authorized-keys" doc:"Public keys for the default user."`
 	SSHImportID        []string `key:"ssh_import_id" is:"commas,line" doc:"Accounts, such as gh:NAME, whose keys the default user gets."`
 	AllowPublicSSHKeys bool     `key:"allow_public_ssh_keys" default:"true" doc:"Whether the platform's SSH keys are installed."`
 	DisableRoot        bool     `key:"disable_root" default:"true" doc:"Whether root's keys only print the user to log in as."`
@@ -23,11 +23,7 @@ type AccountKeys struct {
 	SSHDeleteKeys  bool     `key:"ssh_deletekeys" default:"true" doc:"Whether a new instance drops the image's host keys."`
 	SSHGenKeyTypes []string `key:"ssh_genkeytypes" default:"[rsa, ecdsa, ed25519]" doc:"The types of host key to make."`
 	SSHQuietKeygen bool     `key:"ssh_quiet_keygen" doc:"Whether making host keys prints nothing."`
-	SSHPublish     struct {
-		Enabled   bool     `key:"enabled" default:"true"`
-		Blacklist []string `key:"blacklist"`
-	} `key:"ssh_publish_hostkeys" doc:"Whether host keys are sent to the platform."`
-	SSH struct {
+	SSH            struct {
 		EmitKeysToConsole bool `key:"emit_keys_to_console" default:"true"`
 	} `key:"ssh" doc:"Whether host keys are printed on the console."`
 	SSHKeyConsoleBlacklist []string `key:"ssh_key_console_blacklist" doc:"Types of host key not to print."`
@@ -41,35 +37,38 @@ type Users []User
 
 // User is an account.
 type User struct {
-	Name  string `key:"name" is:"short" default:"default"`
+	Name  string `key:"name" is:"short,line" default:"default"`
 	Gecos string `key:"gecos" is:"line"`
 	// Home is always set in Config.Accounts.
 	Home         string `key:"homedir" is:"line"`
 	Shell        string `key:"shell" is:"line"`
 	UID          *int   `key:"uid"`
-	PrimaryGroup string `key:"primary_group" is:"line"`
+	PrimaryGroup string `key:"primary_group,primary-group" is:"line"`
 	Groups       Names  `key:"groups"`
-	CreateGroups bool   `key:"create_groups" default:"true"`
+	CreateGroups bool   `key:"create_groups,create-groups" default:"true"`
 	System       bool   `key:"system"`
-	NoCreateHome bool   `key:"no_create_home"`
-	NoUserGroup  bool   `key:"no_user_group"`
-	NoLogInit    bool   `key:"no_log_init"`
+	NoCreateHome bool   `key:"no_create_home,no-create-home"`
+	NoUserGroup  bool   `key:"no_user_group,no-user-group"`
+	NoLogInit    bool   `key:"no_log_init,no-log-init"`
 	ExpireDate   string `key:"expiredate" is:"line"`
 	Inactive     string `key:"inactive" is:"line"`
-	SELinuxUser  string `key:"selinux_user" is:"line"`
+	SELinuxUser  string `key:"selinux_user,selinux-user" is:"line"`
 
-	LockPasswd bool `key:"lock_passwd" default:"true"`
+	LockPasswd bool `key:"lock_passwd,lock-passwd" default:"true"`
 	// Passwd is a hash that only a new account gets. The other two are set on
 	// an existing account as well.
 	Passwd          string `key:"passwd" is:"line"`
-	HashedPasswd    string `key:"hashed_passwd" is:"line"`
-	PlainTextPasswd string `key:"plain_text_passwd" is:"line"`
+	HashedPasswd    string `key:"hashed_passwd,hashed-passwd" is:"line"`
+	PlainTextPasswd string `key:"plain_text_passwd,plain-text-passwd" is:"line"`
 
 	Sudo              Rules    `key:"sudo"`
 	Doas              Rules    `key:"doas"`
-	SSHAuthorizedKeys []string `key:"ssh_authorized_keys"`
-	SSHImportID       []string `key:"ssh_import_id" is:"commas,line"`
-	SSHRedirectUser   bool     `key:"ssh_redirect_user"`
+	SSHAuthorizedKeys []string `key:"ssh_authorized_keys,ssh-authorized-keys"`
+	SSHImportID       []string `key:"ssh_import_id,ssh-import-id" is:"commas,line"`
+	SSHRedirectUser   bool     `key:"ssh_redirect_user,ssh-redirect-user"`
+
+	// SnapUser is the email address of an account that snapd is to create.
+	SnapUser string `key:"snapuser" is:"line"`
 
 	// Default marks the account that gets the platform's keys and the top-level
 	// password, ssh_authorized_keys and ssh_import_id. There may be none.

@@ -12,7 +12,8 @@
 //	is:"required"     also "short" (a bare scalar sets this field), "commas" (text
 //	                  is split at commas), "words" (at white space), "line" (no
 //	                  control characters), "vital" (a near miss of the key is an
-//	                  error) and "image" (user-data cannot set it)
+//	                  error), "image" (user-data cannot set it), "bare" (null means
+//	                  all defaults), "unsupported" and "ignored"
 //	doc:"text"        the description that editors show
 package userdata
 
@@ -29,6 +30,18 @@ type Config struct {
 	ImageKeys
 
 	Landfall Landfall `key:"landfall" is:"vital" doc:"Volumes, steps, checks and the controller."`
+
+	_ struct{} `is:"unsupported" key:"ansible,chef,puppet,salt_minion,mcollective"`
+	_ struct{} `is:"unsupported" key:"apk_repos,apt_pipelining,grub_dpkg,grub-dpkg,drivers,autoinstall"`
+	_ struct{} `is:"unsupported" key:"landscape,rh_subscription,spacewalk,ubuntu_advantage,ubuntu-advantage,ubuntu_pro"`
+	_ struct{} `is:"unsupported" key:"fan,wireguard,disable_ec2_metadata,updates,lxd,rpi,byobu_by_default"`
+	_ struct{} `is:"unsupported" key:"random_seed,reporting,launch-index,manual_cache_clean,ssh_publish_hostkeys"`
+	_ struct{} `is:"ignored" key:"version,migrate,syslog_fix_perms,def_log_file,disable_vmware_customization"`
+	// These are dealt with before decoding, by merge.go and legacy.go.
+	_ struct{} `is:"ignored" key:"merge_how,merge_type,rsyslog_filename,rsyslog_dir,add_apt_repo_match"`
+	_ struct{} `is:"ignored" key:"apt_sources,apt_preserve_sources_list,apt_custom_sources_list"`
+	_ struct{} `is:"ignored" key:"apt_mirror,apt_mirror_search,apt_mirror_search_dns"`
+	_ struct{} `is:"ignored" key:"apt_proxy,apt_http_proxy,apt_https_proxy,apt_ftp_proxy"`
 
 	// Scripts are in the order given. Vendors' scripts come first.
 	Scripts   []Script

@@ -11,3 +11,8 @@ type Instance struct {
 	// Meta is the "ds" of templates: Meta["meta_data"] is the platform's own tree.
 	Meta map[string]any
 }
+
+// InstanceData returns the tree that templates and `cloud-init query` see.
+func InstanceData(instance Instance, distro Distro) map[string]any {
+	return map[string]any{"v1": map[string]any{"instance_id": instance.ID, "distro": distro.ID}, "ds": instance.Meta}
+}

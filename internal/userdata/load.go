@@ -1,6 +1,13 @@
 package userdata
 
-import "context"
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"strings"
+)
 
 // Input is everything that configures a machine.
 type Input struct {
@@ -16,4 +23,127 @@ type Input struct {
 	// Fetch gets the URL of an #include. If it is nil, includes are left out
 	// with a warning.
 	Fetch func(ctx context.Context, url string, once bool) ([]byte, error)
+}
+
+// Load merges and checks the input. The Config is never nil. If there is an
+// error it holds only the image's and the platform's settings, so that someone
+// can still get in. Vendor-data with an error is left out with a warning, since
+// the user cannot mend it.
+func Load(ctx context.Context, input Input) (*Config, Findings) {
+	image := readImageLayer(&input)
+	user := readLayer(ctx, &input, document{origin: fromUser, file: cmp.Or(input.Name, "user-data"), text: string(input.UserData)})
+	vendors := readVendorLayers(ctx, &input, image, user)
+
+	config, found := build(slices.Concat([]*layer{image}, vendors, []*layer{user}))
+	if len(vendors) > 0 && len(found.errors()) > 0 {
+		if without, rest := build([]*layer{image, user}); len(rest.errors()) == 0 {
+			for _, e := range found.errors() {
+				e.Severity, e.Message = Warning, e.Message+"; so vendor-data is not applied"
+				rest.keep(e)
+			}
+			config, found = without, rest
+		}
+	}
+	if len(found.errors()) > 0 {
+		config = salvage(image.root)
+	}
+	config.Distro = input.Image.Distro
+	config.UserData = input.UserData
+	config.Configured = len(bytes.TrimSpace(input.UserData)) > 0 || image.configured
+	return config, found.findings()
+}
+
+func readImageLayer(input *Input) *layer {
+	image := &layer{root: mapNode(position{})}
+	add := func(from origin, files ...File) {
+		for _, file := range files {
+			root := parseSettings(document{origin: from, file: file.Name, text: cleanText(string(file.Data))}, &image.report)
+			if root != nil {
+				image.root = withLandfall(image.root, upgrade(root), overlay)
+				image.configured = image.configured || from == fromLandfallImage
+			}
+		}
+	}
+	if !slices.ContainsFunc(input.Image.Cloud, func(f File) bool { return strings.HasSuffix(f.Name, "/cloud.cfg") }) {
+		add(fromCloudImage, File{"built-in settings", []byte(builtinSettings(input.Image.Distro))})
+	}
+	add(fromCloudImage, input.Image.Cloud...)
+	add(fromLandfallImage, input.Image.Landfall...)
+	add(fromPlatform, File{"the platform's settings", input.PlatformConfig})
+	return image
+}
+
+func readVendorLayers(ctx context.Context, input *Input, image, user *layer) []*layer {
+	settings := overlay(image.root, user.root)
+	var vendors []*layer
+	for i, data := range input.VendorData {
+		key, name := "vendor_data", "vendor-data"
+		if i > 0 {
+			key, name = "vendor_data2", "vendor-data2"
+		}
+		if len(data) > 0 && !settings.get(key).get("enabled").isFalse() {
+			vendors = append(vendors, readLayer(ctx, input, document{origin: fromVendor, file: name, text: string(data)}))
+		}
+	}
+	return vendors
+}
+
+// build merges layers, the later over the earlier, and decodes the result.
+func build(layers []*layer) (*Config, *report) {
+	var found report
+	var scripts, boothooks []Script
+	root := mapNode(position{})
+	for _, l := range layers {
+		found.take(&l.report)
+		root = withLandfall(root, l.root, overlay)
+		scripts, boothooks = appendScripts(scripts, l.scripts), appendScripts(boothooks, l.boothooks)
+	}
+	config, d := decodeConfig(root)
+	found.take(&d.report)
+	config.Scripts, config.Boothooks = scripts, boothooks
+	return config, &found
+}
+
+// appendScripts keeps the names of two vendors' scripts apart.
+func appendScripts(all, more []Script) []Script {
+	for _, script := range more {
+		if script.Vendor {
+			script.Name = scriptName(script.Name, all)
+		}
+		all = append(all, script)
+	}
+	return all
+}
+
+func decodeConfig(root *node) (*Config, *decoder) {
+	config, d := new(Config), newDecoder()
+	d.structure(reflect.ValueOf(config).Elem(), root, place{})
+	return config, d
+}
+
+// salvage decodes the image's settings without the keys that have errors.
+func salvage(root *node) *Config {
+	for {
+		config, d := decodeConfig(root)
+		errs := d.errors()
+		if len(errs) == 0 {
+			return config
+		}
+		before := len(root.pairs) + len(root.get("landfall").entries())
+		for _, e := range errs {
+			root = withoutKey(root, e.Key)
+		}
+		if len(root.pairs)+len(root.get("landfall").entries()) == before {
+			root = mapNode(root.position)
+		}
+	}
+}
+
+// withoutKey drops the top-level key, or the key of landfall, that key is under.
+func withoutKey(root *node, key string) *node {
+	steps := append(strings.FieldsFunc(key, func(r rune) bool { return r == '.' || r == '[' }), "")
+	if ours := root.get("landfall"); steps[0] == "landfall" && ours.get(steps[1]) != nil {
+		return root.with("landfall", ours.without(steps[1]))
+	}
+	return root.without(steps[0])
 }

@@ -4,7 +4,7 @@ package userdata
 type StorageKeys struct {
 	// Mounts has its missing fields filled in, and no entry without a path.
 	Mounts             []Mount           `key:"mounts" is:"vital" doc:"Filesystems to mount, each as the fields of an fstab line."`
-	MountDefaultFields []string          `key:"mount_default_fields" doc:"The six values for fields that a mounts entry leaves out."`
+	MountDefaultFields MountFields       `key:"mount_default_fields" doc:"The six values for fields that a mounts entry leaves out."`
 	FSSetup            []FSSetup         `key:"fs_setup" doc:"Filesystems to make on blank devices."`
 	DiskSetup          []DiskSetup       `key:"disk_setup" doc:"Partition tables to make on blank disks, by device."`
 	DeviceAliases      map[string]string `key:"device_aliases" doc:"Short names for devices."`
@@ -17,6 +17,9 @@ type StorageKeys struct {
 	// turn a platform's default mount off.
 	NotMounted []string
 }
+
+// MountFields are the fields of an fstab line. A null field is empty.
+type MountFields []string
 
 // Mount is an entry of mounts.
 type Mount struct {
@@ -36,11 +39,11 @@ type Mount struct {
 // FSSetup is an entry of fs_setup.
 type FSSetup struct {
 	// Device is as written, so "ALIAS.1" may name a partition.
-	Device     string `key:"device" is:"required,line,vital"`
-	Filesystem string `key:"filesystem" is:"line,vital"`
+	Device     string `key:"device" is:"required,line"`
+	Filesystem string `key:"filesystem" is:"line"`
 	Label      string `key:"label" is:"line"`
 	// Partition is empty, "auto", "any", "none" or a number.
-	Partition string   `key:"partition" is:"vital"`
+	Partition string   `key:"partition"`
 	Overwrite bool     `key:"overwrite"`
 	ReplaceFS string   `key:"replace_fs"`
 	ExtraOpts []string `key:"extra_opts"`

@@ -17,8 +17,8 @@ type SystemKeys struct {
 	LocaleConfigFile string    `key:"locale_configfile" is:"line" doc:"The file that holds the locale."`
 	Keyboard         *Keyboard `key:"keyboard" doc:"The keyboard's layout."`
 	// NTP is set, with its defaults, by a bare `ntp:` too.
-	NTP              *NTP        `key:"ntp" doc:"The time client and its servers."`
-	CACerts          *CACerts    `key:"ca_certs" doc:"Certificate authorities to trust."`
+	NTP              *NTP        `key:"ntp" is:"bare" doc:"The time client and its servers."`
+	CACerts          *CACerts    `key:"ca_certs,ca-certs" doc:"Certificate authorities to trust."`
 	ManageResolvConf bool        `key:"manage_resolv_conf" doc:"Whether resolv_conf is applied."`
 	ResolvConf       *ResolvConf `key:"resolv_conf" doc:"The content of /etc/resolv.conf."`
 	Rsyslog          *Rsyslog    `key:"rsyslog" doc:"Rules and remote servers for rsyslog."`
@@ -55,7 +55,7 @@ type NTP struct {
 
 // CACerts changes the trusted certificate authorities.
 type CACerts struct {
-	RemoveDefaults bool     `key:"remove_defaults"`
+	RemoveDefaults bool     `key:"remove_defaults,remove-defaults"`
 	Trusted        []string `key:"trusted"`
 }
 

@@ -1,0 +1,66 @@
+package userdata
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// explainUnknown reports a part in no known format. One that was plainly meant
+// as cloud-config is an error, since the machine would lack all that it asks for.
+func (r *reader) explainUnknown(p part) {
+	const header = "the first line must be exactly #cloud-config"
+	declared := strings.HasPrefix(p.mediaType, "text/") && p.mediaType != "text/plain" && p.mediaType != "text/x-not-multipart"
+	if declared {
+		known := []string{typeConfig, typeScript, typeBoothook, typeInclude, typeTemplate}
+		r.warnf(p.start(), codeUnknownFormat, "a part of type %s is ignored%s", p.mediaType, didYouMean(p.mediaType, known))
+		return
+	}
+	line, exact := findHeader(p.text)
+	decoded, err := decodeBase64(p.text)
+	switch {
+	case line > 0 && exact:
+		r.errorf(p.start(), codeHeader, "nothing is applied, because the header is on line %d and must come first; remove what is above it", p.at(line, 1).line)
+	case line > 0:
+		r.errorf(p.line(line), codeHeader, "nothing is applied, because of this header; %s", header)
+	case looksLikeConfig(p.text):
+		r.errorf(p.start(), codeHeader, "nothing is applied, because there is no header; %s", header)
+	case err == nil && (isGzip(decoded) || detect(cleanText(decoded)) != "" || isMIME(document{text: decoded})):
+		r.errorf(p.start(), codeEncoding, "nothing is applied, because the data is still base64; encode it once less")
+	default:
+		r.warnf(p.start(), codeUnknownFormat, "the data is ignored, because it does not start with #cloud-config, #! or another known header")
+	}
+}
+
+// findHeader looks near the top for a header that is misplaced or misspelled.
+func findHeader(text string) (number int, exact bool) {
+	for line := range strings.Lines(text) {
+		if number++; number > 50 {
+			break
+		}
+		if detect(line) == typeConfig || detect(line) == typeTemplate {
+			return number, true
+		}
+		if nearest(strings.Trim(line, "#!: \t\n\u00a0"), []string{"cloud-config", "cloud-init"}) != "" && !strings.Contains(line, ":") {
+			return number, false
+		}
+	}
+	return 0, false
+}
+
+// looksLikeConfig reports whether a line starts with one of the top-level keys.
+func looksLikeConfig(text string) bool {
+	known := slices.DeleteFunc(fieldsOf(reflect.TypeFor[Config]()), func(f field) bool { return !f.stored() })
+	for line := range strings.Lines(text[:min(len(text), 1<<16)]) {
+		if key, _, isKey := strings.Cut(line, ":"); isKey {
+			if _, ok := known.named(strings.Trim(key, `{"'`)); ok {
+				return true
+			}
+		}
+	}
+	root := parseYAML(document{text: text}, new(report))
+	return root != nil && slices.ContainsFunc(root.pairs, func(p pair) bool {
+		_, ok := known.named(p.key)
+		return ok
+	})
+}

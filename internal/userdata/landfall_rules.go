@@ -1,0 +1,245 @@
+package userdata
+
+import (
+	"maps"
+	"net"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const maxNameLength = 100
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// checkName checks the name of a volume, step or check. Names become file
+// names and command arguments.
+func (d *decoder) checkName(name *string) {
+	switch {
+	case strings.Contains(*name, "/"):
+		d.invalid(name, "cannot hold a slash, which marks the built-in steps")
+	case strings.Trim(*name, ". ") == "", (*name)[0] == '-', len(*name) > maxNameLength, strings.ContainsFunc(*name, unicode.IsControl):
+		d.invalid(name, "must be one line of up to %d bytes that is not all dots and does not start with a dash", maxNameLength)
+	}
+}
+
+// claim reports a value that an earlier entry has too.
+func (d *decoder) claim(taken map[string]place, value string, at place, what string) {
+	if first, ok := taken[value]; ok && value != "" {
+		d.refuse(at, codeDuplicate, "has the same %s as %s on line %d", what, first.key, first.line)
+		return
+	}
+	taken[value] = at
+}
+
+func uniqueNames[T any](d *decoder, entries []T, name func(*T) *string) {
+	taken := map[string]place{}
+	for i := range entries {
+		d.claim(taken, *name(&entries[i]), d.places[name(&entries[i])], "name")
+	}
+}
+
+func (l *Landfall) finish(d *decoder) {
+	if l.Deadline == 0 {
+		d.invalid(&l.Deadline, "must be above zero")
+	}
+	uniqueNames(d, l.Volumes, func(v *Volume) *string { return &v.Name })
+	uniqueNames(d, l.Steps, func(s *Step) *string { return &s.Name })
+	uniqueNames(d, l.Checks, func(c *Check) *string { return &c.Name })
+	uniqueNames(d, l.Teardown, func(t *Teardown) *string { return &t.Name })
+}
+
+func (v *Volume) finish(d *decoder) {
+	d.checkName(&v.Name)
+	if v.Device = strings.TrimSpace(v.Device); v.Device == "" || strings.HasSuffix(v.Device, "=") {
+		d.invalid(&v.Device, "names no device")
+	}
+	if isKernelName(v.Device) {
+		d.refuse(d.places[&v.Device], codeKernelName, "%s %s", v.Device, kernelNameMessage)
+	}
+	if !path.IsAbs(v.Path) {
+		d.invalid(&v.Path, "must be an absolute path")
+	}
+	if v.Path = path.Clean(v.Path); isSystemPath(v.Path) {
+		d.invalid(&v.Path, "the machine needs %s before any volume is mounted; choose a directory such as /home or /srv", v.Path)
+	}
+	if v.Format != "" && (strings.HasPrefix(v.Device, "LABEL=") || strings.HasPrefix(v.Device, "UUID=")) {
+		d.warnf(d.places[&v.Format], codeNoEffect, "a blank device has no label or UUID to be found by; name the device by its serial or by-id name")
+	}
+	d.warnOfOwnerOptions(v.Format, v.Options, d.places[&v.Options])
+}
+
+// isSystemPath reports whether guarding dir would stop the machine or the agent.
+func isSystemPath(dir string) bool {
+	for _, tree := range []string{"/proc/", "/sys/", "/dev/", "/var/lib/landfall/", "/run/landfall/"} {
+		if strings.HasPrefix(dir+"/", tree) {
+			return true
+		}
+	}
+	return slices.Contains([]string{"/", "/bin", "/etc", "/lib", "/run", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var", "/var/lib"}, dir)
+}
+
+func (j *Job) finish(d *decoder) {
+	d.checkName(&j.Name)
+	if strings.TrimSpace(j.Run.Script) == "" && (len(j.Run.Argv) == 0 || j.Run.Argv[0] == "") {
+		d.invalid(&j.Run, "names nothing to run")
+	}
+	if j.User != "" {
+		d.checkAccountName(j.User, d.places[&j.User])
+	}
+	if j.Dir != "" && j.Dir != "~" && !strings.HasPrefix(j.Dir, "~/") && !path.IsAbs(j.Dir) {
+		d.invalid(&j.Dir, "must be an absolute path, or start with ~/")
+	}
+	for _, name := range sortedKeys(j.Env) {
+		if !isVariableName(name) || strings.Contains(j.Env[name], "\x00") {
+			d.invalid(&j.Env, "a variable's name has only letters, digits and underscores, and its value has no NUL byte")
+		}
+	}
+}
+
+func isVariableName(name string) bool {
+	const letters, digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_", "0123456789"
+	return strings.IndexAny(name, letters) == 0 && strings.Trim(name, letters+digits) == ""
+}
+
+func (c *Check) finish(d *decoder) {
+	d.checkName(&c.Name)
+	kinds := 0
+	for _, given := range []bool{c.HTTP != "", c.TCP != "", c.Unit != "", !c.Run.IsZero()} {
+		if given {
+			kinds++
+		}
+	}
+	if kinds != 1 {
+		d.invalid(c, "needs exactly one of http, tcp, unit and run")
+	}
+	if u, err := url.Parse(c.HTTP); c.HTTP != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		d.invalid(&c.HTTP, "must be a URL such as http://127.0.0.1:8080/healthz")
+	}
+	if c.TCP != "" && !isHostPort(c.TCP) {
+		d.invalid(&c.TCP, "must be host:port, such as 127.0.0.1:5432")
+	}
+	if c.User != "" && c.Run.IsZero() {
+		d.warnf(d.places[&c.User], codeNoEffect, "only a check with run has a user")
+	}
+}
+
+func isHostPort(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil && number > 0 && !strings.ContainsAny(host, "/ ")
+}
+
+func (c *Controller) finish(d *decoder) {
+	c.Token = strings.TrimSpace(c.Token)
+	if strings.ContainsAny(c.Domain, ":/ ") {
+		d.invalid(&c.Domain, "must be a DNS name alone; host:port goes in addresses")
+	}
+	for i, address := range c.Addresses {
+		if !isHostPort(address) {
+			d.invalid(&c.Addresses[i], "must be host:port, such as ctl.example.com:7443")
+		}
+	}
+	if c.TokenFile != "" && !path.IsAbs(c.TokenFile) {
+		d.invalid(&c.TokenFile, "must be an absolute path")
+	}
+	switch hasToken := c.Token != "" || c.TokenFile != ""; {
+	case c.Token != "" && c.TokenFile != "":
+		d.invalid(&c.TokenFile, "give token or token_file, not both")
+	case hasToken && !c.IsSet():
+		d.warnf(d.places[c], codeMissingKey, "has a token but no domain or addresses, so no controller is looked for")
+	case !hasToken && c.IsSet():
+		d.warnf(d.places[c], codeMissingKey, "has no token or token_file, so the node cannot join")
+	}
+}
+
+// finish checks what spans several keys.
+func (c *Config) finish(d *decoder) {
+	c.SystemKeys.check(d)
+	c.StorageKeys.check(d)
+	c.resolveAccounts(d)
+	c.resolveModules(d)
+	c.checkVolumeReferences(d, c.nameVolumes(d))
+	c.checkUserReferences(d)
+}
+
+// nameVolumes names the mounts entries, and returns the names of all that a
+// step can keep its record on.
+func (c *Config) nameVolumes(d *decoder) []string {
+	var names []string
+	paths, taken := map[string]place{}, map[string]bool{}
+	for i := range c.Landfall.Volumes {
+		v := &c.Landfall.Volumes[i]
+		d.claim(paths, v.Path, d.places[&v.Path], "path")
+		names, taken[v.Name] = append(names, v.Name), true
+	}
+	repeats := map[string]int{}
+	for i := range c.Mounts {
+		m := &c.Mounts[i]
+		base := strings.ReplaceAll(strings.Trim(m.Path, "/"), "/", "-")
+		if m.Type == "swap" {
+			base = "swap-" + path.Base(m.Device)
+		} else if base == "" {
+			base = "rootfs"
+		}
+		for m.Name = base; taken[m.Name]; repeats[base]++ {
+			m.Name = base + "-" + strconv.Itoa(repeats[base]+2)
+		}
+		taken[m.Name] = true
+		if m.Type != "swap" {
+			d.claim(paths, m.Path, d.places[m], "path")
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+func (c *Config) checkVolumeReferences(d *decoder, volumes []string) {
+	known := "there is none in landfall.volumes or mounts"
+	if len(volumes) > 0 {
+		known = "the volumes are " + brief(strings.Join(volumes, ", "))
+	}
+	for i := range c.Landfall.Steps {
+		step := &c.Landfall.Steps[i]
+		at := d.places[&step.Volume]
+		switch {
+		case step.Volume != "" && !slices.Contains(volumes, step.Volume):
+			d.refuse(at, codeUnknownName, "no volume is named %s; %s", step.Volume, known)
+		case step.Volume == "" && step.Per == PerVolume && len(volumes) == 1:
+			step.Volume = volumes[0]
+		case step.Volume == "" && step.Per == PerVolume:
+			d.refuse(at, codeMissingKey, "is required with per: volume; %s", known)
+		}
+	}
+}
+
+// checkUserReferences can only catch slips, since the image or a package may
+// bring users that the configuration does not name.
+func (c *Config) checkUserReferences(d *decoder) {
+	const mostCompared = 100
+	accounts := []string{"root"}
+	for _, account := range c.accounts[:min(len(c.accounts), mostCompared)] {
+		accounts = append(accounts, account.Name)
+	}
+	check := func(user *string) {
+		if hint := didYouMean(*user, accounts); hint != "" && !slices.Contains(accounts, *user) {
+			d.warnf(d.places[user], codeUnknownName, "users has no %s%s", *user, hint)
+		}
+	}
+	l := &c.Landfall
+	for i := range l.Volumes {
+		check(&l.Volumes[i].Owner)
+	}
+	for i := range l.Steps {
+		check(&l.Steps[i].User)
+	}
+	for i := range l.Teardown {
+		check(&l.Teardown[i].User)
+	}
+	for i := range l.Checks {
+		check(&l.Checks[i].User)
+	}
+}

@@ -1,0 +1,161 @@
+package userdata
+
+import (
+	"cmp"
+	"io"
+	"mime"
+	"mime/quotedprintable"
+	"strings"
+)
+
+// MIME is read here and not by mime/multipart, which cannot say on which line a
+// part began and refuses much that people write and cloud-init accepts.
+
+// headers maps lower-case names to values.
+type headers map[string]string
+
+// cutHeaders splits a message into its headers and its body. The body starts
+// after a blank line, or at the first line that is not a header.
+func cutHeaders(doc document) (headers, document) {
+	found := headers{}
+	last := ""
+	for line := range strings.Lines(doc.text) {
+		name, value, isHeader := strings.Cut(line, ":")
+		blank := strings.TrimSpace(line) == ""
+		switch {
+		case blank:
+		case last != "" && (line[0] == ' ' || line[0] == '\t') && len(found[last]) < 4096:
+			found[last] += " " + strings.TrimSpace(line)
+		case isHeader && name != "" && !strings.ContainsAny(name, " \t#"):
+			last = strings.ToLower(name)
+			found[last] = strings.TrimSpace(value)
+		default:
+			return found, doc
+		}
+		doc.text = doc.text[len(line):]
+		doc.offset++
+		if blank {
+			break
+		}
+	}
+	return found, doc
+}
+
+func trimLeadingSpace(doc document) document {
+	trimmed := strings.TrimLeft(doc.text, " \t\r\n")
+	doc.offset += strings.Count(doc.text[:len(doc.text)-len(trimmed)], "\n")
+	doc.text = trimmed
+	return doc
+}
+
+func isMIME(doc document) bool {
+	found, _ := cutHeaders(trimLeadingSpace(doc))
+	return found["mime-version"] != "" || strings.HasPrefix(strings.ToLower(found["content-type"]), "multipart/")
+}
+
+// value returns a header's value in lower case, without its parameters.
+func (h headers) value(name string) string {
+	value, _, _ := strings.Cut(h[name], ";")
+	return strings.ToLower(strings.TrimSpace(value))
+}
+
+func (h headers) parameter(name, parameter string) string {
+	if _, parameters, err := mime.ParseMediaType(h[name]); err == nil {
+		return parameters[parameter]
+	}
+	// People leave out the quotes that a value such as ==BOUNDARY== needs.
+	for _, piece := range splitAt(h[name], ";") {
+		if key, value, _ := strings.Cut(piece, "="); strings.EqualFold(strings.TrimSpace(key), parameter) {
+			return strings.Trim(value, `" `)
+		}
+	}
+	return ""
+}
+
+// splitMultipart returns the parts of a body. The closing boundary may be missing.
+func splitMultipart(body document, boundary string) []document {
+	var parts []document
+	start, end, number := -1, 0, 0
+	part := body
+	flush := func() {
+		if start >= 0 {
+			// The line end before a boundary belongs to the boundary.
+			part.text = strings.TrimSuffix(strings.TrimSuffix(body.text[start:end], "\n"), "\r")
+			parts = append(parts, part)
+		}
+	}
+	for line := range strings.Lines(body.text) {
+		number++
+		switch strings.TrimRight(line, " \t\r\n") {
+		case "--" + boundary:
+			flush()
+			start, part.offset = end+len(line), body.offset+number
+		case "--" + boundary + "--":
+			flush()
+			return parts
+		}
+		if end += len(line); len(parts) > maxParts {
+			break
+		}
+	}
+	flush()
+	return parts
+}
+
+func (r *reader) readMessage(message document, depth int) {
+	found, body := cutHeaders(message)
+	if !strings.HasPrefix(found.value("content-type"), "multipart/") {
+		r.readBody(found, body, message.start(), depth)
+		return
+	}
+	parts := splitMultipart(body, found.parameter("content-type", "boundary"))
+	if len(parts) == 0 {
+		r.errorf(message.start(), codeSyntax, "no line of the MIME message is -- followed by the boundary that its Content-Type gives")
+	}
+	for _, part := range parts {
+		if strings.TrimSpace(part.text) != "" && r.admit(part.start(), depth, 0) {
+			r.readMessage(part, depth+1)
+		}
+	}
+}
+
+func (r *reader) readBody(found headers, body document, at place, depth int) {
+	p := part{
+		document:  body,
+		mediaType: found.value("content-type"),
+		filename:  cmp.Or(found.parameter("content-disposition", "filename"), found.parameter("content-type", "name")),
+		mergeType: cmp.Or(found["merge-type"], found["x-merge-type"]),
+	}
+	if found["launch-index"] != "" {
+		r.warnf(at, codeUnsupported, "Launch-Index is not supported, so the part applies to every machine")
+	}
+	switch encoding := found.value("content-transfer-encoding"); encoding {
+	case "base64", "quoted-printable":
+		text, err := decodeTransfer(encoding, body.text)
+		if err != nil {
+			r.errorf(at, codeEncoding, "the part is not valid %s, as its Content-Transfer-Encoding says", encoding)
+			return
+		}
+		p.document = body.inner(cmp.Or(p.filename, r.nextPartName()), text)
+	}
+	if charset := strings.ToLower(found.parameter("content-type", "charset")); charset == "iso-8859-1" || charset == "latin-1" {
+		p.text = fromLatin1(p.text)
+	}
+	r.readPart(p, depth+1)
+}
+
+func decodeTransfer(encoding, text string) (string, error) {
+	if encoding == "base64" {
+		return decodeBase64(text)
+	}
+	data, err := io.ReadAll(quotedprintable.NewReader(strings.NewReader(text)))
+	return string(data), err
+}
+
+func fromLatin1(text string) string {
+	runes := make([]rune, len(text))
+	for i := range len(text) {
+		runes[i] = rune(text[i])
+	}
+	return string(runes)
+}

@@ -1,0 +1,156 @@
+package userdata
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+// Codes of findings.
+const (
+	codeUnknownKey    = "unknown_key"
+	codeNearMiss      = "near_miss"
+	codeUnsupported   = "unsupported"
+	codeDuplicateKey  = "duplicate_key"
+	codeMissingKey    = "missing_key"
+	codeWrongType     = "wrong_type"
+	codeBadValue      = "bad_value"
+	codeDuplicate     = "duplicate"
+	codeUnknownName   = "unknown_name"
+	codeNoEffect      = "no_effect"
+	codeReplaced      = "replaced"
+	codeDecimalMode   = "decimal_mode"
+	codeKernelName    = "kernel_name"
+	codeOverwrite     = "overwrite"
+	codeMountOption   = "mount_option"
+	codeSyntax        = "syntax"
+	codeEncoding      = "encoding"
+	codeHeader        = "header"
+	codeUnknownFormat = "unknown_format"
+	codeTooLarge      = "too_large"
+	codeInclude       = "include"
+	codeTemplate      = "template"
+	codeMore          = "more"
+)
+
+// maxFindings bounds the findings of each severity, since they all reach the status.
+const maxFindings = 200
+
+// origin is who wrote a document, in rising order of precedence.
+type origin int
+
+const (
+	fromCloudImage origin = iota
+	fromLandfallImage
+	fromPlatform
+	fromVendor
+	fromUser
+)
+
+// position is a place in a document.
+type position struct {
+	origin       origin
+	file         string
+	line, column int
+}
+
+// place is a key and where it was written.
+type place struct {
+	position
+	key string
+}
+
+func (p place) child(name string, at position) place {
+	if p.key != "" {
+		name = p.key + "." + name
+	}
+	return place{at, name}
+}
+
+func (p place) item(index int, at position) place {
+	return place{at, fmt.Sprintf("%s[%d]", p.key, index)}
+}
+
+type entry struct {
+	Finding
+	origin origin
+}
+
+// report gathers findings.
+type report struct {
+	entries []entry
+	seen    map[Finding]bool
+	counts  map[string]int
+}
+
+func (r *report) errorf(at place, code, format string, args ...any) {
+	r.add(at, Error, code, fmt.Sprintf(format, args...))
+}
+
+func (r *report) warnf(at place, code, format string, args ...any) {
+	r.add(at, Warning, code, fmt.Sprintf(format, args...))
+}
+
+func (r *report) add(at place, severity, code, message string) {
+	// cloud-init's own files are full of settings for its Python internals.
+	if code == codeUnknownKey && at.origin == fromCloudImage {
+		return
+	}
+	r.keep(entry{Finding{
+		Severity: severity, Code: code, File: brief(at.file), Line: at.line, Column: at.column,
+		Key: brief(at.key), Message: brief(message),
+	}, at.origin})
+}
+
+func (r *report) keep(e entry) {
+	if r.seen == nil {
+		r.seen, r.counts = map[Finding]bool{}, map[string]int{}
+	}
+	if r.seen[e.Finding] || r.counts[e.Severity] > maxFindings {
+		return
+	}
+	r.seen[e.Finding] = true
+	if r.counts[e.Severity]++; r.counts[e.Severity] > maxFindings {
+		e.Code, e.Key = codeMore, ""
+		e.Message = fmt.Sprintf("only the first %d %ss are shown", maxFindings, e.Severity)
+	}
+	r.entries = append(r.entries, e)
+}
+
+func (r *report) take(other *report) {
+	for _, e := range other.entries {
+		r.keep(e)
+	}
+}
+
+func (r *report) errors() []entry {
+	return slices.DeleteFunc(slices.Clone(r.entries), func(e entry) bool { return e.Severity != Error })
+}
+
+func (r *report) findings() Findings {
+	firstSeen := map[string]int{}
+	for i, e := range slices.Backward(r.entries) {
+		firstSeen[e.File] = i
+	}
+	slices.SortStableFunc(r.entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.origin, b.origin), cmp.Compare(firstSeen[a.File], firstSeen[b.File]),
+			cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+	findings := make(Findings, len(r.entries))
+	for i, e := range r.entries {
+		findings[i] = e.Finding
+	}
+	return findings
+}
+
+// brief makes text that the user wrote fit for one line of a terminal.
+func brief(text string) string {
+	const limit = 400
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	return status.Printable(text)
+}

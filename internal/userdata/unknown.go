@@ -1,0 +1,102 @@
+package userdata
+
+import (
+	"reflect"
+	"strings"
+)
+
+const nearMissReason = "this is an error because ignoring it could leave a volume unmounted"
+
+// unknownKey reports a key that its mapping does not have, with the likely one.
+func (d *decoder) unknownKey(known fields, p pair, parent place) {
+	at := parent.child(p.key, p.position)
+	meant, hint := d.likelyField(known, p.key, parent.key)
+	if meant.is("vital") {
+		d.errorf(at, codeNearMiss, "unknown key%s (%s)", hint, nearMissReason)
+		return
+	}
+	d.warnf(at, codeUnknownKey, "unknown key, ignored%s", hint)
+}
+
+// likelyField looks for a misspelling, and then for a key at the wrong depth.
+func (d *decoder) likelyField(known fields, key, parent string) (field, string) {
+	top := d.fieldsOf(reflect.TypeFor[Config]())
+	if f, ok := top.named(key); ok && f.stored() && nearest(key, known.keys()) == "" {
+		return f, "; " + key + " belongs at the top level, without indentation"
+	}
+	if likely := nearest(key, known.keys()); likely != "" {
+		f, _ := known.named(likely)
+		return f, "; did you mean " + likely + "?"
+	}
+	if parent == "" || strings.HasPrefix(parent, "landfall.") {
+		ours := d.fieldsOf(reflect.TypeFor[Landfall]())
+		if f, ok := ours.named(nearest(key, ours.keys())); ok {
+			return f, "; " + f.keys[0] + " belongs directly under landfall"
+		}
+	}
+	if _, ok := d.fieldsOf(reflect.TypeFor[User]()).named(key); ok && parent == "" {
+		return field{}, "; " + key + " belongs in an entry of users"
+	}
+	return field{}, ""
+}
+
+func (d *decoder) unsupportedKey(p pair, parent place) {
+	// Only for apt_pipelining does false ask for something.
+	if p.value.isNull() || p.value.get("enabled").isFalse() || p.value.isFalse() && p.key != "apt_pipelining" {
+		return
+	}
+	d.warnf(parent.child(p.key, p.position), codeUnsupported,
+		"cloud-init acts on this key and Landfall does not; do the same with runcmd or landfall.steps")
+}
+
+func didYouMean(word string, candidates []string) string {
+	if likely := nearest(word, candidates); likely != "" {
+		return "; did you mean " + likely + "?"
+	}
+	return ""
+}
+
+// nearest returns the candidate that word is a slip for, or "".
+func nearest(word string, candidates []string) string {
+	fold := strings.NewReplacer("-", "", "_", "", " ", "")
+	word = fold.Replace(strings.ToLower(word))
+	best, bestDistance := "", 3
+	for _, candidate := range candidates {
+		folded := fold.Replace(strings.ToLower(candidate))
+		if word == "" || folded == "" || len(word) > len(folded)+2 || len(word) > 64 {
+			continue
+		}
+		// Two edits make another word of a short one, or of one that starts differently.
+		allowed := 1
+		if len(folded) > 5 && word[0] == folded[0] {
+			allowed = 2
+		}
+		if distance := editDistance(word, folded); distance <= allowed && distance < bestDistance {
+			best, bestDistance = candidate, distance
+		}
+	}
+	return best
+}
+
+// editDistance counts insertions, deletions, substitutions and swaps of neighbours.
+func editDistance(a, b string) int {
+	older, previous, current := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range previous {
+		previous[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		current[0] = i
+		for j := 1; j <= len(b); j++ {
+			substitution := previous[j-1]
+			if a[i-1] != b[j-1] {
+				substitution++
+			}
+			current[j] = min(previous[j]+1, current[j-1]+1, substitution)
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				current[j] = min(current[j], older[j-2]+1)
+			}
+		}
+		older, previous, current = previous, current, older
+	}
+	return previous[len(b)]
+}
