@@ -116,6 +116,8 @@ func Probe(r io.ReaderAt, size int64) Result {
 	switch {
 	case d.err != nil:
 		return unreadable(d.err)
+	case fill == zeros && result.Doubt == Unproved && len(backups) == 0:
+		return Result{Signature: Signature{Content: Blank}}
 	case ours:
 		return doubt(Unfinished, "a format that Landfall began and did not finish")
 	case fill == random:
@@ -126,8 +128,6 @@ func Probe(r io.ReaderAt, size int64) Result {
 	case len(backups) > 0:
 		backups[0].Damage = fmt.Sprintf("only a backup superblock is left, at byte %d", backups[0].Offset)
 		return damaged(backups[0])
-	case fill == zeros:
-		return Result{Signature: Signature{Content: Blank}}
 	default:
 		return doubt(Unrecognised, fmt.Sprintf("unrecognised data near byte %d", firstByte))
 	}

@@ -1,0 +1,35 @@
+package mount
+
+import "fmt"
+
+// Code says what went wrong, for programs. The values are stable.
+type Code string
+
+// The codes. More may be added.
+const (
+	NotFound       Code = "device_missing"
+	Ambiguous      Code = "device_ambiguous"
+	Busy           Code = "device_busy"
+	NoFilesystem   Code = "no_filesystem"
+	UnknownContent Code = "content_unknown"
+	Protected      Code = "overwrite_refused"
+	FormatFailed   Code = "format_failed"
+	CheckFailed    Code = "fsck_failed"
+	MountFailed    Code = "mount_failed"
+	Vanished       Code = "volume_vanished"
+	NotMounted     Code = "volume_unmounted"
+	ReadOnly       Code = "volume_read_only"
+)
+
+// Error is a failure that a caller may want to tell from others. Its message
+// names the cause and the cure.
+type Error struct {
+	Code    Code
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func failure(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,228 @@
+package mount
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/mount/internal/blockdev"
+	"github.com/landfall-agent/landfall/mount/internal/holders"
+	"github.com/landfall-agent/landfall/mount/internal/probe"
+)
+
+// lockWait is how long another holder of a disk's lock is waited for. udev holds
+// it for moments; for anyone else the caller gets Busy, and can say so.
+const lockWait = 5 * time.Second
+
+// locked is a device whose whole disk is under flock, the lock that udev and
+// systemd's tools respect. The open file also keeps the kernel from giving the
+// device's name to another disk, so that a path can be handed to mkfs.
+type locked struct {
+	blockdev.Device
+	id      string
+	file    *os.File
+	written bool
+}
+
+func lockID(ctx context.Context, id string) (*locked, error) {
+	d, err := find(id)
+	if err != nil {
+		return nil, err
+	}
+	return lock(ctx, d, id)
+}
+
+func lock(ctx context.Context, d blockdev.Device, id string) (*locked, error) {
+	disk := d.Whole()
+	if !disk.HasNode() {
+		disk = d
+	}
+	file, err := openDevice(disk, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	l := &locked{Device: d, id: id, file: file}
+	if err = flock(ctx, file); err == nil {
+		err = l.checkIdentity()
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func flock(ctx context.Context, file *os.File) error {
+	giveUp := time.Now().Add(lockWait)
+	for {
+		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		switch {
+		case !errors.Is(err, unix.EWOULDBLOCK):
+			return errors.Join(err, context.Cause(ctx))
+		case time.Now().After(giveUp):
+			return failure(Busy, "%s is locked by another program; lslocks names it", file.Name())
+		}
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (l *locked) unlock() {
+	_ = unix.Flock(int(l.file.Fd()), unix.LOCK_UN) // a daemon that mkfs left behind may share the file
+	if l.written {
+		// udev skipped the disk while it was locked. A writer's close makes it look again.
+		if file, err := os.OpenFile(l.file.Name(), os.O_WRONLY, 0); err == nil {
+			file.Close()
+		}
+	}
+	l.file.Close()
+}
+
+func (l *locked) checkIdentity() error {
+	if !stillAnswers(l.Number, l.id) || l.CurrentSize() != l.Size {
+		return failure(Busy, "%s changed while it was being examined", l.id)
+	}
+	return nil
+}
+
+// openDevice opens a device's node, and proves that the node is that device.
+func openDevice(d blockdev.Device, flags int) (*os.File, error) {
+	file, err := os.OpenFile(d.Path, flags, 0)
+	if errors.Is(err, unix.EBUSY) {
+		return nil, failure(Busy, "%s is in use: mounted, or held by another program or by the kernel", d.Path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil || stat.Rdev != d.Number {
+		file.Close()
+		return nil, failure(Busy, "%s changed while it was being examined", d.Path)
+	}
+	return file, nil
+}
+
+// claimed reports whether a device is mounted, or has any other exclusive user.
+func claimed(d blockdev.Device) bool {
+	file, err := os.OpenFile(d.Path, os.O_RDONLY|unix.O_EXCL, 0)
+	if err == nil {
+		file.Close()
+	}
+	return errors.Is(err, unix.EBUSY)
+}
+
+// checkNoWriter fails while a program such as dd, which claims nothing, is writing to a device.
+func checkNoWriter(d blockdev.Device) error {
+	paths := []string{d.Path, d.Whole().Path}
+	for _, p := range d.Partitions() {
+		paths = append(paths, p.Path)
+	}
+	if writers := holders.Writing(paths); len(writers) > 0 {
+		return failure(Busy, "%s is being written by %s", d.Path, writers[0])
+	}
+	return nil
+}
+
+// examine probes a device as it is on the medium, not as it was cached.
+func examine(d blockdev.Device) (probe.Result, error) {
+	file, size, err := open(d.Path)
+	if err != nil {
+		return probe.Result{}, err
+	}
+	defer file.Close()
+	_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+	return probe.Probe(file, size), nil
+}
+
+// partitions returns the partitions in a disk's table, which the kernel then has too.
+func (l *locked) partitions(table probe.Table) ([]blockdev.Device, error) {
+	if l.Disk != nil {
+		return nil, failure(NoFilesystem, "%s is a partition that holds a partition table of its own", l.Path)
+	}
+	var devices []blockdev.Device
+	for _, p := range table.Partitions {
+		if p.Extended {
+			continue
+		}
+		d, err := l.ShowPartition(l.file, extent(l.Device, table, p))
+		if err != nil {
+			return nil, failure(Busy, "%v", err)
+		}
+		devices = append(devices, d)
+	}
+	for _, d := range l.Partitions() {
+		if logical := table.SectorSize == 0 && d.Partition > 4; logical && d.HasNode() {
+			devices = append(devices, d)
+		}
+	}
+	return devices, nil
+}
+
+func extent(disk blockdev.Device, table probe.Table, p probe.Partition) blockdev.Extent {
+	unit := table.SectorSize
+	if unit == 0 {
+		unit = disk.SectorSize()
+	}
+	return blockdev.Extent{Number: p.Number, Start: p.Start * unit, Size: p.Sectors * unit}
+}
+
+// run runs a tool that writes to the disk. It takes no context, because killing
+// fsck or sfdisk does more harm than waiting. The tool shares the lock, and so
+// keeps it if this process dies first.
+func (l *locked) run(input string, argv ...string) error {
+	program, err := tool(argv[0])
+	if err != nil {
+		return err
+	}
+	// A pipe would kill the tool, at its next line of output, if this process died.
+	output, err := memoryFile()
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	cmd := exec.Command(program, argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), output, output
+	cmd.ExtraFiles = []*os.File{l.file}
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "LOCK_BLOCK_DEVICE=0")
+	l.written = true
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w: %s", argv[0], err, summary(output))
+	}
+	return nil
+}
+
+func memoryFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("output", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "output"), nil
+}
+
+// summary returns the start of a tool's output, without its usage text, as one line.
+func summary(output *os.File) string {
+	text := make([]byte, 400)
+	n, _ := output.ReadAt(text, 0)
+	text, _, _ = bytes.Cut(text[:n], []byte("\nUsage:"))
+	return strings.Join(strings.Fields(string(text)), " ")
+}
+
+// tool finds a program, also where PATH leaves the sbin folders out.
+func tool(name string) (string, error) {
+	for _, candidate := range []string{name, "/usr/sbin/" + name, "/sbin/" + name} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not installed; add it to the image", name)
+}

@@ -1,0 +1,154 @@
+package mount
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/mount/internal/blockdev"
+	"github.com/landfall-agent/landfall/mount/internal/probe"
+)
+
+// rewrite is the one path on which a device gets new content. It returns false,
+// and no error, when sound content is to be kept.
+//
+// An intent goes on the device first and comes off last, so that a power cut at
+// any moment leaves either the finished content or one that the prober knows as
+// ours. extents are the partitions that create makes, if any.
+func (l *locked) rewrite(ctx context.Context, d blockdev.Device, found probe.Result, consent Consent,
+	extents []blockdev.Extent, create func(uuid string) error,
+) (bool, error) {
+	switch decide(found, consent) {
+	case refuse:
+		return false, refusal(d.Path, found)
+	case keep:
+		return false, nil
+	case destroy:
+		if err := l.checkUnprotected(d, found, consent.Cautious); err != nil {
+			return false, err
+		}
+	case write:
+	}
+	uuid := newUUID()
+	if err := l.prepare(ctx, d, found, uuid, extents); err != nil {
+		return false, err
+	}
+	if err := create(uuid); err != nil {
+		// Unless the tool wrote nothing, the intent stays for the next attempt.
+		if after, _ := examine(d); after.Content == probe.Blank {
+			err = errors.Join(err, l.dropIntent(d))
+		}
+		return false, failure(FormatFailed, "cannot set up %s: %v", d.Path, err)
+	}
+	return true, l.dropIntent(d)
+}
+
+// prepare leaves the device blank but for the intent.
+func (l *locked) prepare(ctx context.Context, d blockdev.Device, found probe.Result, uuid string, extents []blockdev.Extent) error {
+	if d.ReadOnly() {
+		return failure(FormatFailed, "cannot set up %s: it is attached read-only", d.Path)
+	}
+	if err := checkNoWriter(d); err != nil {
+		return err
+	}
+	file, err := openDevice(d, os.O_RDWR|unix.O_EXCL)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := l.checkIdentity(); err != nil {
+		return err
+	}
+	// mkfs run by someone else takes no lock, and may have come and gone since the probe.
+	now := probe.Probe(file, d.Size)
+	if now.Content != found.Content || now.Doubt != found.Doubt || now.UUID != found.UUID {
+		return failure(Busy, "%s changed while it was being examined", d.Path)
+	}
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := d.DropPartitions(l.file); err != nil {
+		return failure(Busy, "%v", err)
+	}
+
+	l.written = true
+	intentAt := probe.IntentOffset(d.Size)
+	err = writeThrough(file, probe.Intent(uuid), intentAt)
+	if err == nil && found.Content != probe.Blank {
+		err = erase(file, append([]blockdev.Extent{{Size: d.Size}}, extents...), intentAt)
+	}
+	if err != nil {
+		return failure(FormatFailed, "cannot set up %s: %v", d.Path, err)
+	}
+	return nil
+}
+
+// erase zeroes whatever would keep the extents from being proved blank, around the intent.
+func erase(file *os.File, extents []blockdev.Extent, intentAt int64) error {
+	zeros := make([]byte, 256<<10)
+	// The first page goes alone: once it is zero, the prober knows the rest as ours.
+	if err := writeThrough(file, zeros[:probe.IntentSize], 0); err != nil {
+		return err
+	}
+	zero := func(from, to int64) error {
+		for ; from < to; from += int64(len(zeros)) {
+			if _, err := file.WriteAt(zeros[:min(int64(len(zeros)), to-from)], from); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, e := range extents {
+		for _, region := range probe.Regions(e.Size) {
+			from, to := e.Start+region.Offset, e.Start+region.Offset+region.Size
+			if err := errors.Join(zero(from, min(to, intentAt)), zero(max(from, intentAt+probe.IntentSize), to)); err != nil {
+				return err
+			}
+		}
+	}
+	return file.Sync()
+}
+
+// dropIntent takes an intent off a device whose content is complete. One left by
+// a power cut must go before the device holds data: together with later damage,
+// it would look like an unfinished format.
+func (l *locked) dropIntent(d blockdev.Device) error {
+	reader, size, err := open(d.Path)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	// Where the exact bytes are still in place, nothing has put data there.
+	if !probe.HasIntent(reader, size) || d.ReadOnly() || claimed(d) {
+		return nil
+	}
+	file, err := openDevice(d, os.O_RDWR|unix.O_EXCL)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	l.written = true
+	// What the tool wrote must be on the medium before the intent is not.
+	if err := file.Sync(); err != nil || !probe.HasIntent(file, size) {
+		return err
+	}
+	return writeThrough(file, make([]byte, probe.IntentSize), probe.IntentOffset(size))
+}
+
+func writeThrough(file *os.File, data []byte, offset int64) error {
+	if _, err := file.WriteAt(data, offset); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+func newUUID() string {
+	var u [16]byte
+	rand.Read(u[:])
+	u[6], u[8] = u[6]&0x0f|0x40, u[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+}
