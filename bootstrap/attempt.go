@@ -98,7 +98,7 @@ func (r *Runner) conclude(ctx context.Context, task *Task, outcome error) bool {
 	step := task.step
 	recorded := r.insist(ctx, step, func() error {
 		if step.Per != PerBoot && (outcome == nil || errors.Is(outcome, ErrReboot)) {
-			if err := flush(); err != nil {
+			if err := r.flush(); err != nil {
 				outcome = err
 			}
 		}

@@ -57,6 +57,9 @@ func (t *Task) Exec(ctx context.Context, c Command) error {
 	if err != nil && ctx.Err() != nil {
 		cause := context.Cause(ctx)
 		if _, late := errors.AsType[timeoutError](cause); late || errors.Is(cause, ErrStopped) || errors.Is(cause, context.DeadlineExceeded) {
+			if outcome, found := job.outcome(); found { // it ended just in time
+				return outcome.err()
+			}
 			t.stop(ctx, job.dir)
 		}
 		return cause

@@ -122,13 +122,13 @@ func (r record) ended(step Step, err error, at time.Time) record {
 		r.State, r.Interruptions = Done, 0
 	case errors.Is(err, ErrReboot):
 		r.State, r.Code, r.Reason, r.Interruptions = Pending, "step_rebooting", err.Error(), 0
-	case errors.Is(err, ErrStopped):
-		r.State, r.Code, r.Reason = Interrupted, "step_stopped", err.Error()
 	case errors.Is(err, ErrInterrupted):
 		r.State, r.Code, r.Reason = Interrupted, "step_interrupted", err.Error()
 		if r.Interruptions++; r.Interruptions >= maxInterruptions {
 			r.Reason += fmt.Sprintf(" (%d times in a row)", r.Interruptions)
 		}
+	case errors.Is(err, ErrStopped):
+		r.State, r.Code, r.Reason = Interrupted, "step_stopped", err.Error()
 	default:
 		r.State, r.Code, r.Reason, r.Interruptions = Failed, "step_failed", err.Error(), 0
 		if _, ok := errors.AsType[timeoutError](err); ok {

@@ -37,6 +37,7 @@ type Config struct {
 type Runner struct {
 	config Config
 	now    epoch
+	flush  func() error
 
 	mu sync.Mutex
 	// PerBoot records are kept in RunDir, so that they cost no disk write and a
@@ -47,7 +48,7 @@ type Runner struct {
 // Open reads the journals. Damage is no error here: it shows in the Result of
 // each step whose record may have been lost.
 func Open(config Config) (*Runner, error) {
-	r := &Runner{config: config, now: epoch{instance: config.InstanceID, boot: config.BootID}}
+	r := &Runner{config: config, flush: flush, now: epoch{instance: config.InstanceID, boot: config.BootID}}
 	var err error
 	if r.now.boot == "" {
 		if r.now.boot, err = uptime.BootID(); err != nil {

@@ -113,6 +113,7 @@ var (
 	ErrInterrupted = errors.New("interrupted")
 	// ErrStopped is the cause with which to cancel a step's context so that its
 	// commands are ended too. After any other cause they go on, to be picked up later.
+	// It does not count toward the cap on interruptions, unless joined with ErrInterrupted.
 	ErrStopped = errors.New("stopped on request")
 )
 

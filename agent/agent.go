@@ -1,0 +1,188 @@
+// Package agent owns the daemon: the boot sequence, the status, checks and the
+// drain, with the local socket and its client.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/uplink"
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+const (
+	stateDir = "/var/lib/landfall"
+	runDir   = "/run/landfall"
+	logDir   = "/var/log/landfall"
+
+	volumesTarget = "landfall-volumes.target"
+	readyTarget   = "landfall-ready.target"
+	teardownUnit  = "landfall-teardown.service"
+)
+
+// Status is where a node stands and why. Its JSON form is that of "agent status --json".
+type Status = status.Status
+
+// ErrSealed is returned by Run on a machine that has been sealed since it booted.
+var ErrSealed = errors.New("this machine has been sealed; the agent runs again at the next boot")
+
+// Options is what Run needs from its program.
+type Options struct {
+	// Supervisor is a command that calls bootstrap.Supervise with one further argument.
+	Supervisor []string
+	Log        *slog.Logger
+}
+
+type daemon struct {
+	Options
+	systemd *systemd.Manager
+	board   *board
+	pulse   *pulse
+	memory  *memory
+	signs   signs
+	// wake tells the boot that something it may be waiting for has happened.
+	wake chan struct{}
+
+	// tasks owns every goroutine that lasts beyond a request.
+	tasks sync.WaitGroup
+	// setup may be read once configured is closed.
+	setup      *setup
+	configured chan struct{}
+	control    control
+}
+
+// Run provisions the machine that it runs on, and then watches it until ctx ends.
+// Steps and mounts outlive it, and the next Run takes them over.
+func Run(ctx context.Context, options Options) error {
+	lock, err := claimMachine()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	listener, err := listen(SocketPath)
+	if err != nil {
+		return err
+	}
+	d := &daemon{
+		Options: options, systemd: systemd.NewManager(), board: newBoard(), pulse: newPulse(),
+		memory: recall(runDir + "/boot.json"), wake: make(chan struct{}, 1), configured: make(chan struct{}),
+	}
+	if d.Log == nil {
+		d.Log = slog.Default()
+	}
+	d.control.init(ctx)
+	d.restore()
+	if err := systemd.NotifyReady(); err != nil {
+		d.Log.Warn("cannot notify systemd", "error", err)
+	}
+
+	d.tasks.Go(func() { serve(ctx, listener, d.handle) })
+	d.tasks.Go(func() { d.announce(ctx) })
+	d.tasks.Go(func() { d.keepDeadline(ctx) })
+	d.tasks.Go(func() { d.feedWatchdog(ctx) })
+	if d.setup, err = d.configure(ctx); err == nil {
+		close(d.configured)
+		d.tasks.Go(func() { d.report(ctx) })
+		d.startBoot()
+	}
+	<-ctx.Done()
+	d.tasks.Wait()
+	return nil
+}
+
+// claimMachine makes sure that this is a machine to provision, and that no other
+// daemon is at it.
+func claimMachine() (*os.File, error) {
+	if _, err := os.Stat("/run/systemd/system"); err != nil || os.Geteuid() != 0 {
+		return nil, errors.New("the daemon runs only as root on a machine booted with systemd; to try user-data, use: agent try")
+	}
+	if _, err := os.Stat(runDir + "/sealed"); err == nil {
+		return nil, ErrSealed
+	}
+	if err := os.MkdirAll(runDir, 0o755); err != nil {
+		return nil, err
+	}
+	lock, err := os.OpenFile(runDir+"/lock", os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		return nil, errors.Join(errors.New("the daemon is running already; see: agent status"), lock.Close())
+	}
+	// On a full disk these fail, and whatever needs them says so in the status.
+	_ = os.MkdirAll(stateDir, 0o700)
+	_ = os.MkdirAll(logDir, 0o700)
+	return lock, nil
+}
+
+func (d *daemon) nudge() {
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+}
+
+// current returns the setup, or nil while the configuration is being read.
+func (d *daemon) current() *setup {
+	select {
+	case <-d.configured:
+		return d.setup
+	default:
+		return nil
+	}
+}
+
+// report keeps the tunnel to the controllers up, beside whatever the boot does.
+func (d *daemon) report(ctx context.Context) {
+	settings := d.setup.config.Landfall.Controller
+	if !settings.IsSet() {
+		return
+	}
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	done := make(chan struct{})
+	defer close(done)
+	d.control.setHangUp(func(wait context.Context) {
+		hangUp()
+		select {
+		case <-done:
+		case <-wait.Done():
+		}
+	})
+
+	changed := make(chan struct{}, 1)
+	d.tasks.Go(func() {
+		err := network.Watch(ctx, func() {
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
+		if err != nil && ctx.Err() == nil {
+			d.Log.Warn("cannot watch the network; reconnecting on a timer alone", "error", err)
+		}
+	})
+	err := uplink.Run(ctx, uplink.Options{
+		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
+		Allow: settings.Allow, StateDir: stateDir + "/identity", InstanceID: d.setup.instance.ID, Node: d, Wake: changed,
+		Report:   func(link status.Controller) { d.board.update(func(f *facts) { f.controller = link }) },
+		Stopping: func() bool { return d.board.read().shuttingDown },
+	})
+	if err != nil && ctx.Err() == nil {
+		d.board.update(func(f *facts) {
+			f.controller.Condition = f.controller.Become(status.Connecting, "controller_unusable", err.Error(), time.Now())
+		})
+	}
+}
+
+func (d *daemon) warn(code, format string, args ...any) {
+	d.board.warn(status.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
+}

@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/modules"
+)
+
+// claimPatience is how long the boot stands still for a mounted volume to get its
+// owner, before it goes on with what else it can do.
+const claimPatience = 5 * time.Second
+
+func volumeWait(name string) *wait {
+	return &wait{cause{"volume_waiting", "waiting for volume " + name}, claimPatience}
+}
+
+func (b *boot) guardMountPoints(ctx context.Context) *wait {
+	if err := b.mounts.Guard(ctx); err != nil && ctx.Err() == nil {
+		b.warn("volume_unguarded", "%v", err)
+	}
+	return nil
+}
+
+func (b *boot) mountVolumes(ctx context.Context) *wait {
+	b.work.Go(func() {
+		defer b.pulse.rest(volumesLoop)
+		if err := b.mounts.Run(ctx); err != nil && ctx.Err() == nil {
+			b.board.update(func(f *facts) { f.problem = cause{"volumes_unwatched", err.Error()} })
+		}
+	})
+	b.patiently(cause{"volume_waiting", "looking for the volumes"}, func() {
+		_ = b.mounts.Settle(ctx) // each volume's trouble is in its own line
+	})
+	if b.memory.get().Ready {
+		b.board.update(func(f *facts) { f.wasReady = true })
+	}
+	return nil
+}
+
+func (b *boot) claimHomes(ctx context.Context) *wait {
+	b.patiently(cause{"volume_waiting", "giving new volumes to their owners"}, func() {
+		if err := b.mounts.Claim(ctx); err != nil && ctx.Err() == nil {
+			b.warn("volume_unclaimed", "%v", err)
+		}
+	})
+	return nil
+}
+
+// usable reports whether a volume is mounted and has its owner.
+func (b *boot) usable(ctx context.Context, name string) bool {
+	ctx, cancel := context.WithTimeout(ctx, claimPatience)
+	defer cancel()
+	return b.mounts.Mounted(name) && b.mounts.Wait(ctx, name) == nil
+}
+
+func (b *boot) awaitVolumes(ctx context.Context) *wait {
+	for _, volume := range b.volumes {
+		if volume.Required && !b.usable(ctx, volume.Name) {
+			return volumeWait(volume.Name)
+		}
+	}
+	return nil
+}
+
+func (b *boot) reachVolumesTarget(ctx context.Context) *wait {
+	if w := b.awaitVolumes(ctx); w != nil {
+		return w
+	}
+	// A volume may have come since its files were passed over.
+	if w := b.stage(modules.StageVolume)(ctx); w != nil {
+		return w
+	}
+	if b.problem.isSet() {
+		return nil // the volumes that the user-data asks for are unknown
+	}
+	return b.enqueue(ctx, volumesTarget)
+}

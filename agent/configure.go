@@ -1,0 +1,176 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/cloudinit"
+	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/plan"
+	"github.com/landfall-agent/landfall/internal/platform"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/internal/volumes"
+)
+
+const reopenEvery = 2 * time.Second
+
+// setup is what this machine is asked to be, and the means to make it so. It is
+// fixed for the life of the daemon.
+type setup struct {
+	instance userdata.Instance
+	config   *userdata.Config
+	// problem is why the user-data is not in config.
+	problem      cause
+	unconfigured bool
+	// unknown is set when the platform could not be read, so that this may be any instance.
+	unknown bool
+
+	volumes []volumes.Volume
+	mounts  *volumes.Manager
+	steps   *stepper
+}
+
+// configure is stage 1 of the boot. It fails only when ctx ends: whatever else
+// goes wrong is shown in the status, and the machine still gets what it can.
+func (d *daemon) configure(ctx context.Context) (*setup, error) {
+	hostKey := new(modules.RSAKey)
+	if _, err := os.Stat("/etc/ssh/ssh_host_rsa_key"); err != nil {
+		d.tasks.Go(func() { _ = hostKey.Prepare() })
+	}
+	s := d.readConfiguration(ctx)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	d.release(networkGate)
+	d.board.update(func(f *facts) {
+		f.platform, f.instanceID, f.deadline = s.instance.Platform, s.instance.ID, s.config.Landfall.Deadline
+		f.problem, f.unconfigured = s.problem, s.unconfigured
+		f.blocker = cause{"booting", "reading the journal"}
+		if s.config.Landfall.Controller.IsSet() {
+			f.controller.Condition = f.controller.Become(status.Connecting, "", "", time.Now())
+		}
+	})
+	d.signalBegun(s)
+
+	s.volumes = volumes.Plan(s.config)
+	s.mounts = volumes.New(volumes.Options{
+		Config: s.config, Platform: s.instance.Platform, InstanceID: s.instance.ID,
+		StateDir: stateDir + "/volumes", Systemd: d.systemd, Warn: d.board.warn,
+		Beat: func() { d.pulse.beat(volumesLoop) },
+		Report: func(report []status.Volume) {
+			d.board.update(func(f *facts) { f.volumes = slices.Clone(report) })
+			d.nudge()
+		},
+	})
+	s.steps = newStepper(d.board, logDir, d.nudge)
+	runner, err := d.openJournal(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	s.steps.load(runner, s.plan(runner, modules.Env{
+		Instance: s.instance, Volumes: s.volumes, Root: os.DirFS("/"), Systemd: d.systemd,
+		Mounted: s.mounts.Mounted, HomeOwner: s.mounts.HomeOwner, RSAKey: hostKey,
+		RebootScheduled: func(reason string) { d.remember(func(r *remembered) { r.Reboot = reason }) },
+	}))
+	d.listChecks(s.config)
+	return s, nil
+}
+
+func (d *daemon) readConfiguration(ctx context.Context) *setup {
+	image, err := userdata.ReadImage(os.DirFS("/"))
+	if err != nil {
+		d.warn("image_unreadable", "%v", err)
+	}
+	input := userdata.Input{Image: image, Fetch: d.fetchInclude}
+	settings, findings := userdata.Load(ctx, input)
+	d.board.update(func(f *facts) { f.deadline = settings.Landfall.Deadline })
+
+	data, err := platform.Discover(ctx, platform.Options{
+		StateDir: stateDir + "/platform", Image: settings, Systemd: d.systemd, Warn: d.board.warn,
+		NetworkWritten: func() { d.release(networkGate) },
+		Waiting:        func(code, reason string) { d.board.block(cause{code, reason}) },
+	})
+	s := &setup{config: settings}
+	switch {
+	case err != nil:
+		s.problem, s.unknown = cause{"platform_unreadable", err.Error()}, true
+		return s
+	case data == nil:
+		s.unconfigured = !settings.Configured
+	default:
+		s.instance = data.Instance
+		input.Instance, input.PlatformConfig, input.VendorData, input.UserData = data.Instance, data.Config, data.VendorData, data.UserData
+		s.config, findings = userdata.Load(ctx, input)
+	}
+	s.problem = d.showFindings(findings)
+	return s
+}
+
+func (d *daemon) fetchInclude(ctx context.Context, url string, once bool) ([]byte, error) {
+	d.board.block(cause{"include_fetching", "fetching a file that the user-data includes"})
+	return platform.Includes(stateDir+"/platform")(ctx, url, once)
+}
+
+// showFindings returns the first error, and makes warnings of all else.
+func (d *daemon) showFindings(findings userdata.Findings) (problem cause) {
+	for _, finding := range findings {
+		if finding.Severity == userdata.Error && !problem.isSet() {
+			problem = cause{"config_invalid", fmt.Sprintf("the user-data was not applied: %s", finding)}
+		} else {
+			d.warn(finding.Code, "%s", finding)
+		}
+	}
+	return problem
+}
+
+func (d *daemon) signalBegun(s *setup) {
+	var err error
+	switch {
+	case d.memory.get().Booted: // an earlier daemon has, and may have finished since
+	case s.unconfigured:
+		err = cloudinit.Disable()
+	default:
+		err = cloudinit.Begin(s.instance, s.config)
+	}
+	if err != nil {
+		d.warn("cloud_init_files", "cannot write the files that cloud-init's users read: %v", err)
+	}
+}
+
+// openJournal insists, because without the journal no step can safely run.
+func (d *daemon) openJournal(ctx context.Context, s *setup) (*bootstrap.Runner, error) {
+	for {
+		runner, err := bootstrap.Open(bootstrap.Config{
+			StateDir: stateDir, RunDir: runDir + "/steps", LogDir: logDir, InstanceID: s.instance.ID,
+			Systemd: d.systemd, Supervisor: d.Supervisor, StopsAfter: []string{teardownUnit}, Report: s.steps.note,
+		})
+		if err == nil {
+			d.board.update(func(f *facts) { f.problem = s.problem })
+			return runner, nil
+		}
+		d.board.update(func(f *facts) { f.problem = cause{"journal_unreadable", err.Error()} })
+		d.release(loginGate)
+		if !sleep(ctx, reopenEvery) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// plan returns the steps to run. Without the user-data, the image's settings stand
+// in for it so that someone can get in, but they must not undo what the user-data
+// once did, such as by bringing back the default user.
+func (s *setup) plan(runner *bootstrap.Runner, env modules.Env) []plan.Step {
+	if s.unconfigured || s.unknown || s.problem.isSet() && runner.Provisioned() {
+		return plan.BuiltIn(modules.Unconfigured(env))
+	}
+	steps := plan.Steps(s.config, env)
+	for i := range steps {
+		steps[i].Provisional = s.problem.isSet()
+	}
+	return steps
+}

@@ -1,0 +1,37 @@
+package agent
+
+import "time"
+
+// SocketPath is where the daemon listens.
+const SocketPath = runDir + "/agent.sock"
+
+// A connection carries one request and then its replies, each a line of JSON. The
+// last reply has End set. An upgrade can put a different release at each end, so
+// fields may be added but not changed.
+const (
+	opPing     = "ping"
+	opStatus   = "status"
+	opLogs     = "logs"
+	opRetry    = "retry"
+	opSkip     = "skip"
+	opDrain    = "drain"
+	opResume   = "resume"
+	opHold     = "hold"
+	opShutdown = "shutdown"
+)
+
+type request struct {
+	Op string `json:"op"`
+	// Name is that of a step or a gate.
+	Name    string        `json:"name,omitempty"`
+	Follow  bool          `json:"follow,omitempty"`
+	Force   bool          `json:"force,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
+}
+
+type reply struct {
+	Status *Status `json:"status,omitempty"`
+	Output []byte  `json:"output,omitempty"`
+	End    bool    `json:"end,omitempty"`
+	Error  string  `json:"error,omitempty"`
+}

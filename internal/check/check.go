@@ -1,0 +1,139 @@
+// Package check owns the tests of landfall.checks: trying one, and how often.
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/command"
+	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+const (
+	defaultTimeout = 5 * time.Second
+	passingEvery   = 5 * time.Second
+	// A failing check is tried again soon at first, since someone is waiting.
+	failingSoonest = 100 * time.Millisecond
+	failingLatest  = time.Second
+)
+
+// Watch tries a check until ctx ends, and reports nil or why it fails. One that
+// has passed must fail twice in a row before that is reported.
+func Watch(ctx context.Context, try func(context.Context) error, report func(error)) {
+	forgive, backoff := false, failingSoonest
+	for {
+		err := try(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil || !forgive {
+			report(err)
+		}
+		pause := passingEvery
+		if forgive = err == nil; forgive {
+			backoff = failingLatest
+		} else {
+			pause, backoff = backoff, min(2*backoff, failingLatest)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Try tests a check once. The error holds no URL, argument or output, since
+// everyone may read it.
+func Try(ctx context.Context, c userdata.Check, manager *systemd.Manager) error {
+	limit := cmp.Or(c.Timeout, defaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var err error
+	switch {
+	case c.HTTP != "":
+		err = get(ctx, c.HTTP)
+	case c.TCP != "":
+		err = connect(ctx, c.TCP)
+	case c.Unit != "":
+		err = active(ctx, manager, c.Unit)
+	default:
+		err = run(ctx, command.Spec{Argv: c.Run.Argv, Script: c.Run.Script, User: c.User})
+	}
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("no answer within %s", limit)
+	}
+	return err
+}
+
+func get(ctx context.Context, address string) error {
+	client := http.Client{
+		Transport:     &http.Transport{DisableKeepAlives: true}, // and no proxy
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return errors.New("its URL is not valid")
+	}
+	response, err := client.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	} else if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("HTTP status %d", response.StatusCode)
+	}
+	return nil
+}
+
+func connect(ctx context.Context, address string) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func active(ctx context.Context, manager *systemd.Manager, name string) error {
+	unit, err := manager.Unit(ctx, name)
+	switch {
+	case err != nil:
+		return err
+	case unit.Active == "active" || unit.Active == "reloading":
+		return nil
+	case unit.Load == "not-found":
+		return fmt.Errorf("there is no unit %s", name)
+	default:
+		return fmt.Errorf("%s is %s (%s)", name, unit.Active, unit.Sub)
+	}
+}
+
+func run(ctx context.Context, spec command.Spec) error {
+	process, output, err := spec.Start(ctx)
+	if err != nil {
+		return err
+	}
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	defer output.Close()
+	reading.Go(func() { _, _ = io.Copy(io.Discard, output) })
+	defer context.AfterFunc(ctx, func() { _ = syscall.Kill(-process.Pid, syscall.SIGKILL) })()
+
+	state, err := process.Wait()
+	if err == nil && !state.Success() {
+		return errors.New(state.String())
+	}
+	return err
+}
