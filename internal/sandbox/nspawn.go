@@ -1,0 +1,141 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	notifySocket = scratchDir + "/notify"
+	// exitRebooted is how systemd-nspawn says that the container asked for a reboot.
+	exitRebooted = 133
+)
+
+// A boot is one run of systemd-nspawn.
+type boot struct {
+	nspawn  *exec.Cmd
+	init    *os.Process // the container's PID 1
+	group   cgroup
+	network *Network // nil when the host's is shared
+	exited  chan struct{}
+}
+
+// startBoot returns once the container's PID 1 exists.
+func (c *Container) startBoot(ctx context.Context) (_ *boot, err error) {
+	b := &boot{exited: make(chan struct{})}
+	if b.group, err = c.group.child("boot"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, b.release())
+		}
+	}()
+	args, err := c.nspawnArguments(b)
+	if err != nil {
+		return nil, err
+	}
+	notices, err := c.listenToNspawn()
+	if err != nil {
+		return nil, err
+	}
+	defer notices.Close()
+
+	b.nspawn = exec.Command("systemd-nspawn", args...)
+	b.nspawn.Env = []string{searchPath, "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", "NOTIFY_SOCKET=" + notifySocket}
+	b.nspawn.Stdout, b.nspawn.Stderr = c.options.Console, c.options.Console
+	b.nspawn.SysProcAttr = b.group.member()
+	if err := c.root.thread.start(b.nspawn, unix.SIGTERM); err != nil {
+		return nil, fmt.Errorf("cannot start systemd-nspawn: %w", err)
+	}
+	go func() {
+		defer close(b.exited)
+		_ = b.nspawn.Wait() // read later from ProcessState
+		// An empty message follows any that are still queued, and ends the reading.
+		_, _ = notices.WriteTo(nil, &net.UnixAddr{Net: "unixgram", Name: c.root.outside(notifySocket)})
+	}()
+	defer context.AfterFunc(ctx, func() { _ = notices.Close() })()
+	if b.init, err = readLeader(notices); err != nil {
+		_ = b.nspawn.Process.Kill()
+		return nil, errors.Join(err, ctx.Err())
+	}
+	return b, nil
+}
+
+func (c *Container) nspawnArguments(b *boot) ([]string, error) {
+	args := []string{
+		"--quiet", "--directory=" + mergedDir, "--register=no", "--keep-unit", "--settings=no",
+		"--resolv-conf=off", "--timezone=off", "--link-journal=no",
+		// With the parent-death signal, this ends the container when we die.
+		"--kill-signal=SIGKILL",
+		"--bind=" + linksDir + ":/dev/disk",
+	}
+	for _, node := range c.nodes() {
+		args = append(args, "--bind="+node)
+	}
+	if c.options.HostNetwork {
+		args = append(args, "--drop-capability=CAP_NET_ADMIN")
+	} else {
+		var err error
+		if b.network, err = NewNetwork(); err != nil {
+			return nil, err
+		}
+		if c.options.Connect != nil {
+			if err := c.options.Connect(b.network); err != nil {
+				return nil, err
+			}
+		}
+		args = append(args, "--capability=CAP_NET_ADMIN", "--network-namespace-path="+b.network.thread.procDir+"/ns/net")
+	}
+	if c.options.Command != nil {
+		args = append(args, "--console=pipe", "--as-pid2", "--")
+		return append(args, c.options.Command...), nil
+	}
+	args = append(args, "--console=read-only", "--boot", "--", "systemd.firstboot=off", "systemd.mask=console-getty.service")
+	return append(args, c.options.InitArguments...), nil
+}
+
+func (c *Container) listenToNspawn() (*net.UnixConn, error) {
+	path := c.root.outside(notifySocket)
+	_ = os.Remove(path) // the last boot's
+	return net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: path})
+}
+
+func readLeader(notices *net.UnixConn) (*os.Process, error) {
+	message := make([]byte, 4096)
+	for {
+		n, err := notices.Read(message)
+		if err != nil || n == 0 {
+			return nil, errors.New("systemd-nspawn did not start the container")
+		}
+		for line := range strings.SplitSeq(string(message[:n]), "\n") {
+			if text, ok := strings.CutPrefix(line, "X_NSPAWN_LEADER_PID="); ok {
+				pid, err := strconv.Atoi(text)
+				if err != nil {
+					return nil, err
+				}
+				return os.FindProcess(pid)
+			}
+		}
+	}
+}
+
+// release ends whatever remains of the boot.
+func (b *boot) release() error {
+	err := b.group.remove()
+	if err == nil && b.nspawn != nil && b.nspawn.Process != nil {
+		<-b.exited
+	}
+	if b.network != nil {
+		b.network.Close()
+	}
+	return err
+}
