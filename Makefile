@@ -1,0 +1,66 @@
+# Run `make help` for the targets.
+
+VERSION ?= $(shell scripts/version)
+PREFIX  ?= /usr/local
+BIN     ?= bin
+ARCHES  ?= amd64 arm64
+
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
+	-ldflags '-s -w -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)'
+
+.PHONY: build install package demo lint test test-unit test-containers test-vm clean help FORCE
+
+build: $(BIN)/agent $(BIN)/landfall-controller ## write static programs to bin/
+
+# Go knows best what is out of date.
+$(BIN)/agent $(BIN)/landfall-controller: FORCE
+	$(GO_BUILD) -o $@ ./cmd/$(@F)
+
+# sudo's PATH seldom has Go, so `make build && sudo make install` must do without.
+install: $(if $(shell command -v go),build $(BIN)/share) ## install under DESTDIR and PREFIX; enables nothing
+	BIN=$(BIN) scripts/install-files landfall '$(DESTDIR)' '$(PREFIX)'
+	BIN=$(BIN) scripts/install-files landfall-controller '$(DESTDIR)' '$(PREFIX)'
+
+build: $(BIN)/share
+$(BIN)/share: $(BIN)/agent $(BIN)/landfall-controller
+	go run ./packaging/manual $@ $^
+
+package: build ## write debs, rpms and SHA256SUMS to dist/, for each of ARCHES
+	rm -f dist/*.deb dist/*.rpm
+	set -e; for arch in $(ARCHES); do \
+		GOARCH=$$arch $(MAKE) BIN=$(BIN)/$$arch VERSION=$(VERSION) $(BIN)/$$arch/agent $(BIN)/$$arch/landfall-controller; \
+		for name in landfall landfall-controller; do \
+			BIN=$(BIN)/$$arch SHARE=$(BIN)/share scripts/package $$name $(VERSION) $$arch dist deb rpm; \
+		done; \
+	done
+	cd dist && sha256sum *.deb *.rpm >SHA256SUMS
+
+demo: ## boot a machine, destroy it, and find its home on the next
+	@scripts/install-needs demo
+	@go build -o $(BIN)/demo ./demo
+	@scripts/as-root $(BIN)/demo
+
+lint: $(BIN)/agent ## run golangci-lint and go vet, and check the agent's size and imports
+	go tool -modfile=tools/golangci-lint.mod golangci-lint run
+	go vet -tags e2e,vm ./...
+	scripts/check-agent $(BIN)/agent
+
+test: test-unit test-containers ## run the unit tests and, as root, the container tests
+
+test-unit:
+	@scripts/install-needs test
+	go test -race ./...
+
+test-containers:
+	@scripts/install-needs test
+	@scripts/run-e2e e2e
+
+test-vm: ## run the QEMU tests, as root
+	@scripts/install-needs vm
+	@scripts/run-e2e vm
+
+clean: ## remove bin/ and dist/
+	rm -rf bin dist
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 10

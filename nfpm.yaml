@@ -1,0 +1,52 @@
+# The landfall package. scripts/package sets the variables; scripts/install-files fills STAGE.
+name: landfall
+version: ${VERSION}
+version_schema: none
+arch: ${ARCH}
+section: admin
+priority: optional
+maintainer: Landfall maintainers <maintainers@landfall.invalid>
+license: Apache-2.0
+description: |-
+  Node agent that takes the place of cloud-init
+  Landfall applies cloud-config, mounts data volumes before anything writes to
+  them, runs bootstrap steps once and in order, and reports whether the machine
+  is ready, and why not.
+provides: [cloud-init]
+conflicts: [cloud-init]
+replaces: [cloud-init]
+
+contents:
+  - {src: "${STAGE}/usr", dst: /usr, expand: true}
+  - {src: "${STAGE}/etc/needrestart/conf.d/landfall.conf", dst: /etc/needrestart/conf.d/landfall.conf, type: config, packager: deb, expand: true}
+  - {dst: /etc/landfall, type: dir}
+  - {dst: /etc/landfall/config.d, type: dir}
+  - {src: "${STAGE}/changelog.gz", dst: /usr/share/doc/landfall/changelog.gz, packager: deb, expand: true}
+  - {src: packaging/deb/copyright, dst: /usr/share/doc/landfall/copyright, packager: deb, file_info: {mode: 0644}}
+  - {src: packaging/deb/landfall.lintian, dst: /usr/share/lintian/overrides/landfall, packager: deb, file_info: {mode: 0644}}
+  - {src: LICENSE, dst: /usr/share/licenses/landfall/LICENSE, type: license, packager: rpm, file_info: {mode: 0644}}
+
+deb:
+  compression: gzip
+rpm:
+  buildhost: reproducible
+  group: System/Base
+
+overrides:
+  deb:
+    depends: [systemd (>= 239), passwd]
+    recommends: [e2fsprogs, fdisk, sudo]
+    suggests: [btrfs-progs, xfsprogs]
+    # Ubuntu ships the programs in cloud-init-base.
+    conflicts: [cloud-init, cloud-init-base]
+    replaces: [cloud-init, cloud-init-base]
+    scripts:
+      postinstall: packaging/deb/landfall.postinst
+      preremove: packaging/deb/landfall.prerm
+      postremove: packaging/deb/landfall.postrm
+  rpm:
+    depends: [systemd >= 239, shadow-utils, util-linux]
+    recommends: [e2fsprogs, policycoreutils, sudo, xfsprogs]
+    scripts:
+      postinstall: packaging/rpm/landfall.post
+      preremove: packaging/rpm/landfall.preun
