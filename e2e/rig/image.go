@@ -1,0 +1,129 @@
+package rig
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/sandbox"
+)
+
+// Provisioner is what an image has installed to set it up at boot.
+type Provisioner int
+
+const (
+	// Landfall is the deb of this tree, installed by dpkg.
+	Landfall Provisioner = iota
+	// CloudInit is Debian's cloud-init.
+	CloudInit
+	// Nothing is a bare image.
+	Nothing
+)
+
+// An Image is a Debian root filesystem; scripts/build-rootfs lists what all have
+// installed. Each set of packages is downloaded once and cached, so use few sets.
+type Image struct {
+	Provisioner Provisioner
+	// Suite is trixie, Debian 13, unless given.
+	Suite string
+	// Packages are installed as well. Their services are enabled as Debian does it.
+	Packages []string
+}
+
+// BaseDir returns a bare root filesystem of a Debian suite. It must not be changed.
+func (r *Rig) BaseDir(suite string) string {
+	r.t.Helper()
+	suite = cmp.Or(suite, "trixie")
+	return r.cached(suite, r.sources("scripts/build-rootfs"), func(dir string) {
+		r.build("scripts/build-rootfs", suite, dir)
+	})
+}
+
+// layers returns the directories that make up an image, the lowest first.
+func (r *Rig) layers(image Image) []string {
+	r.t.Helper()
+	layers := []string{r.BaseDir(image.Suite)}
+	if len(image.Packages) > 0 {
+		layers = append(layers, r.packageLayer(layers, image.Packages))
+	}
+	switch image.Provisioner {
+	case CloudInit:
+		layers = append(layers, r.packageLayer(layers, []string{"cloud-init", "cloud-guest-utils", "netplan.io"}))
+	case Landfall:
+		layers = append(layers, r.landfallLayer(layers))
+	}
+	return layers
+}
+
+// layer caches what change does to a root made of the layers below.
+func (r *Rig) layer(kind string, below, inputs []string, change func(*sandbox.Root)) string {
+	r.t.Helper()
+	return r.cached(kind, slices.Concat(below, inputs), func(dir string) {
+		root, err := sandbox.NewRoot(below...)
+		r.check(err)
+		defer root.Close()
+		change(root)
+		r.build("cp", "--archive", root.ChangesDir(), dir)
+	})
+}
+
+func (r *Rig) packageLayer(below, packages []string) string {
+	r.t.Helper()
+	install := "DEBIAN_FRONTEND=noninteractive apt-get -qq install " + strings.Join(slices.Sorted(slices.Values(packages)), " ")
+	return r.layer("packages", below, []string{install}, func(root *sandbox.Root) {
+		// Only the download has a network: no package's scripts run with one.
+		r.download(root, install+" --download-only")
+		r.runIn(root, sandbox.Options{}, install+"\napt-get clean\nrm -rf /var/lib/apt/lists/*")
+	})
+}
+
+// download runs a script that fetches from Debian's archive.
+func (r *Rig) download(root *sandbox.Root, script string) {
+	r.t.Helper()
+	if proxy := os.Getenv("http_proxy"); proxy != "" {
+		script = "export http_proxy='" + proxy + "'\napt-get -qq update\n" + script
+	} else {
+		script = "apt-get -qq update\n" + script
+	}
+	r.runIn(root, sandbox.Options{HostNetwork: true}, script)
+	r.check(root.Symlink("../run/systemd/resolve/stub-resolv.conf", "/etc/resolv.conf"))
+}
+
+// runIn runs a script in a root that is not booted.
+func (r *Rig) runIn(root *sandbox.Root, options sandbox.Options, script string) string {
+	r.t.Helper()
+	var output buffer
+	options.Command, options.Console = []string{"/bin/sh", "-ec", script}, &output
+	if err := sandbox.Run(r.t.Context(), root, options); err != nil {
+		r.t.Fatalf("%s: %v\n%s", script, err, output.String())
+	}
+	return output.String()
+}
+
+// Deb returns the path of the landfall package of this tree, with the given version.
+func (r *Rig) Deb(version string) string {
+	r.t.Helper()
+	agent := r.Binary("agent")
+	inputs := append(r.sources("nfpm.yaml", "packaging", "scripts"), version, r.build("go", "tool", "buildid", agent))
+	dir := r.cached("deb", inputs, func(dir string) {
+		r.build("env", "COMPRESSION=none", "BIN="+filepath.Dir(agent), "scripts/package", "landfall", version, "amd64", dir, "deb")
+	})
+	return filepath.Join(dir, "landfall_"+version+"_amd64.deb")
+}
+
+func (r *Rig) landfallLayer(below []string) string {
+	r.t.Helper()
+	deb, ok := built.Load("deb")
+	if !ok {
+		deb = r.Deb(Version)
+		built.Store("deb", deb)
+	}
+	return r.layer("landfall", below, []string{deb.(string)}, func(root *sandbox.Root) {
+		content, err := os.ReadFile(deb.(string))
+		r.check(err)
+		r.check(root.WriteFile("/var/tmp/landfall.deb", content, 0o644))
+		r.runIn(root, sandbox.Options{}, "dpkg --install /var/tmp/landfall.deb\nrm /var/tmp/landfall.deb")
+	})
+}

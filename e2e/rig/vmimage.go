@@ -1,0 +1,72 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/landfall-agent/landfall/internal/sandbox"
+)
+
+// kernelLayer holds Debian's cloud kernel; scripts/unpack-kernel says in what form.
+func (r *Rig) kernelLayer(suite string) string {
+	r.t.Helper()
+	base := r.BaseDir(suite)
+	return r.cached("kernel", append(r.sources("scripts/unpack-kernel"), base), func(dir string) {
+		root, err := sandbox.NewRoot(base)
+		r.check(err)
+		defer root.Close()
+		r.download(root, `cd /var/tmp
+			apt-get -qq download $(apt-cache depends linux-image-cloud-amd64 | sed -n 's/.*Depends: //p')
+			mv linux-image-*.deb kernel.deb`)
+		r.build("scripts/unpack-kernel", root.Dir()+"/var/tmp/kernel.deb", dir)
+	})
+}
+
+// initramfs holds the guest program and the driver of the root disk, and nothing else.
+func (r *Rig) initramfs(kernel string) string {
+	r.t.Helper()
+	return r.cached("initramfs", append(r.sources("e2e/rig/guest"), kernel), func(dir string) {
+		r.check(os.MkdirAll(dir, 0o755))
+		r.build("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+"/init", "./e2e/rig/guest/init")
+		r.build("sh", "-ec", `cd "$1"
+			cp "$2"/modules/usr/lib/modules/*/kernel/drivers/block/virtio_blk.ko .
+			printf '%s\n' init virtio_blk.ko | cpio --quiet -o -H newc >initramfs`, "sh", dir, kernel)
+	})
+}
+
+const guestUnit = `[Unit]
+Description=Commands from the test rig
+DefaultDependencies=no
+IgnoreOnIsolate=yes
+
+[Service]
+ExecStart=/usr/local/sbin/rig-guest
+`
+
+// rootDisk makes a disk of a machine's root filesystem, in one GPT partition.
+func (m *Machine) rootDisk(initramfs string) *Disk {
+	r := m.r
+	r.t.Helper()
+	guest, err := os.ReadFile(filepath.Join(initramfs, "init"))
+	r.check(err)
+	r.check(m.root.WriteFile("/usr/local/sbin/rig-guest", guest, 0o755))
+	m.WriteFile("/etc/systemd/system/rig-guest.service", guestUnit)
+	r.check(m.root.Symlink("../rig-guest.service", "/etc/systemd/system/sysinit.target.wants/rig-guest.service"))
+	r.check(m.root.Edit(func() error {
+		rest, _ := os.ReadFile("/etc/fstab") // there may be none
+		return os.WriteFile("/etc/fstab", append([]byte("LABEL=root / ext4 defaults 0 0\n"), rest...), 0o644)
+	}))
+	// Each process costs a quarter of a second under emulation.
+	for _, generator := range []string{"getty", "gpt-auto", "hibernate-resume", "rc-local", "run", "ssh", "system-update", "sysv", "tpm2"} {
+		r.check(m.root.Symlink("/dev/null", "/etc/systemd/system-generators/systemd-"+generator+"-generator"))
+	}
+	r.check(m.root.Symlink("/dev/null", "/etc/systemd/system/systemd-journal-flush.service"))
+
+	const size = 2 * GiB
+	d := r.Disk("root", size+2*MiB+m.spec.RootSlack)
+	d.Bus = Virtio
+	d.Partition(fmt.Sprintf("label: gpt\nstart=1MiB, size=%dMiB\n", size/MiB))
+	r.Must("mkfs.ext4", "-q", "-L", "root", "-E", "lazy_itable_init=0", "-d", m.root.Dir(), d.Device()+"p1")
+	return d
+}
