@@ -1,0 +1,75 @@
+package modules
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+func planCACerts(p *planner) []job {
+	certs := p.CACerts
+	if certs == nil || !certs.RemoveDefaults && len(certs.Trusted) == 0 {
+		return nil
+	}
+	dir, update := "/usr/local/share/ca-certificates", "update-ca-certificates"
+	switch p.family() {
+	case redHat:
+		dir, update = "/usr/share/pki/ca-trust-source/anchors", "update-ca-trust"
+	case suse:
+		dir = "/usr/share/pki/trust/anchors"
+	}
+	run := func(ctx context.Context, m *machine) error {
+		if certs.RemoveDefaults {
+			if err := m.distrustDefaults(ctx, p.family()); err != nil {
+				return err
+			}
+		}
+		for i, cert := range certs.Trusted {
+			if err := m.ensure(fmt.Sprintf("%s/cloud-init-ca-cert-%d.crt", dir, i+1), terminated(cert), 0o644); err != nil {
+				return err
+			}
+		}
+		return m.run(ctx, update)
+	}
+	summary := "trust " + counted(len(certs.Trusted), "certificate authority", "certificate authorities")
+	if certs.RemoveDefaults {
+		summary += ", and no other"
+	}
+	return []job{{summary: summary, input: certs, run: run}}
+}
+
+func (m *machine) distrustDefaults(ctx context.Context, of family) error {
+	if of == debian {
+		if err := m.update("/etc/ca-certificates.conf", 0o644, deselected); err != nil {
+			return err
+		}
+		return m.feed(ctx, "ca-certificates ca-certificates/trust_new_crts select no\n", "debconf-set-selections")
+	}
+	dir := map[family]string{redHat: "/usr/share/pki/ca-trust-source", suse: "/usr/share/pki/trust"}[of]
+	entries, err := os.ReadDir(m.path(dir))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			if err := m.remove(filepath.Join(dir, entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// deselected turns off every certificate in /etc/ca-certificates.conf.
+func deselected(text string) string {
+	var result strings.Builder
+	for line := range strings.Lines(text) {
+		if !strings.ContainsAny(line[:1], "#!\n") {
+			result.WriteString("!")
+		}
+		result.WriteString(line)
+	}
+	return result.String()
+}

@@ -1,0 +1,123 @@
+package modules
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata"
+)
+
+// ntpClient is a time client as a distribution packages it.
+type ntpClient struct {
+	name, program, file, service string
+	packages                     []string
+	// settings follow the servers in its file.
+	settings []string
+}
+
+// ntpClients returns the known clients, the preferred one first.
+func ntpClients(of family) []ntpClient {
+	chrony := ntpClient{"chrony", "chronyd", "/etc/chrony.conf", "chronyd", []string{"chrony"},
+		[]string{"driftfile /var/lib/chrony/drift", "logdir /var/log/chrony", "makestep 1 3", "rtcsync"}}
+	timesyncd := ntpClient{name: "systemd-timesyncd", program: "/usr/lib/systemd/systemd-timesyncd",
+		file: "/etc/systemd/timesyncd.conf.d/cloud-init.conf", service: "systemd-timesyncd", packages: []string{"systemd-timesyncd"}}
+	restrictions := []string{"restrict default kod nomodify noquery limited", "restrict 127.0.0.1", "restrict ::1"}
+	ntp := ntpClient{"ntp", "ntpd", "/etc/ntp.conf", "ntpd", []string{"ntpsec"}, append(restrictions, "driftfile /var/lib/ntp/drift")}
+	if of == debian {
+		chrony.file, chrony.service = "/etc/chrony/chrony.conf", "chrony"
+		chrony.settings[0] = "driftfile /var/lib/chrony/chrony.drift"
+		ntp.file, ntp.service = "/etc/ntpsec/ntp.conf", "ntpsec"
+		ntp.settings[len(ntp.settings)-1] = "driftfile /var/lib/ntpsec/ntp.drift"
+	}
+	return []ntpClient{chrony, timesyncd, ntp}
+}
+
+func planNTP(p *planner) []job {
+	if p.NTP == nil || !p.NTP.Enabled {
+		return nil
+	}
+	return []job{{summary: "set up the time client", input: p.NTP, slow: true, run: p.setUpNTP}}
+}
+
+func (p *planner) chooseNTPClient(installed func(program string) bool) (ntpClient, error) {
+	name := p.NTP.Client
+	if name == "auto" {
+		name = cmp.Or(p.SystemInfo.NTPClient, "auto")
+	}
+	clients := ntpClients(p.family())
+	var client ntpClient
+	if name == "auto" {
+		client = clients[max(0, slices.IndexFunc(clients, func(c ntpClient) bool { return installed(c.program) }))]
+	} else if i := slices.IndexFunc(clients, func(c ntpClient) bool { return c.name == name }); i >= 0 {
+		client = clients[i]
+	}
+
+	given := p.NTP.Config
+	client.program, client.file = cmp.Or(given.CheckExe, client.program), cmp.Or(given.ConfPath, client.file)
+	client.service = cmp.Or(given.ServiceName, client.service)
+	if given.Packages != nil {
+		client.packages = given.Packages
+	}
+	if client.name == "" && (client.file == "" || client.service == "" || given.Template == "") {
+		return client, fmt.Errorf("ntp_client %s needs ntp.config with confpath, service_name and template; chrony, ntp and systemd-timesyncd do not", name)
+	}
+	return client, nil
+}
+
+func (p *planner) setUpNTP(ctx context.Context, m *machine) error {
+	client, err := p.chooseNTPClient(hasProgram)
+	if err != nil {
+		return err
+	}
+	text, err := p.ntpText(client)
+	if err != nil {
+		return err
+	}
+	if err := p.require(ctx, m, client.program, client.packages...); err != nil {
+		return err
+	}
+	if old := m.read(client.file); old != "" && old != text && !m.exists(client.file+".dist") {
+		if err := m.write(client.file+".dist", old, 0o644); err != nil {
+			return err
+		}
+	}
+	if err := m.ensure(client.file, text, 0o644); err != nil {
+		return err
+	}
+	if err := m.relabel(ctx); err != nil {
+		return err
+	}
+	return m.run(ctx, "systemctl", "reload-or-restart", "--", client.service)
+}
+
+func (p *planner) ntpText(client ntpClient) (string, error) {
+	config := *p.NTP
+	if len(config.Servers) == 0 && len(config.Pools) == 0 {
+		zone := map[family]string{debian: p.aptDistro(), redHat: "fedora", suse: "opensuse"}[p.family()]
+		if p.Distro.ID == "rhel" || p.Distro.ID == "centos" {
+			zone = p.Distro.ID
+		}
+		for i := range 4 {
+			config.Pools = append(config.Pools, fmt.Sprintf("%d.%s.pool.ntp.org", i, zone))
+		}
+	}
+	if config.Config.Template != "" {
+		return userdata.Render(config.Config.Template, map[string]any{
+			"servers": config.Servers, "pools": config.Pools, "peers": config.Peers, "allow": config.Allow,
+		})
+	}
+	if client.name == "systemd-timesyncd" {
+		return asLines("[Time]", "NTP="+strings.Join(slices.Concat(config.Servers, config.Pools), " ")), nil
+	}
+	each := func(format string, hosts []string) []string {
+		return mapped(hosts, func(host string) string { return fmt.Sprintf(format, host) })
+	}
+	lines := slices.Concat(each("pool %s iburst", config.Pools), each("server %s iburst", config.Servers), each("peer %s", config.Peers))
+	if client.name == "chrony" {
+		lines = append(lines, each("allow %s", config.Allow)...)
+	}
+	return asLines(append(lines, client.settings...)...), nil
+}

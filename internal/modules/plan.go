@@ -1,0 +1,260 @@
+// Package modules owns cloud-config's modules: it turns a Config into the steps
+// that apply it. Planning touches nothing; a step changes the machine only when
+// it is run.
+//
+// A module is one file with a plan function, and one line in the list below.
+package modules
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/internal/volumes"
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+// module is one of cloud-init's modules, or the part of one that has a place of
+// its own in the order.
+type module struct {
+	name  string // as cloud-init's module lists spell it
+	stage Stage
+	plan  func(*planner) []job
+}
+
+// modules are in the order in which they run.
+var modules = []module{
+	{"set_hostname", StageBoot, planSetHostname},
+	{"update_hostname", StageBoot, planUpdateHostname},
+	{"boothooks", StageBoot, planBoothooks},
+	{"bootcmd", StageBoot, planBootCmd},
+	{"write_files", StageBoot, planWriteFiles},
+	{"update_etc_hosts", StageBoot, planEtcHosts},
+	{"resolv_conf", StageBoot, planResolvConf},
+	{"ca_certs", StageBoot, planCACerts},
+
+	{"swap", StageAccounts, planSwap},
+	{"users_groups", StageAccounts, planUsers},
+	{"write_files", StageAccounts, planUsersFiles},
+	{"users_groups", StageAccounts, planUsersKeys},
+	{"ssh", StageAccounts, planSSH},
+	{"spare_ssh_keys", StageAccounts, planSpareKeys},
+	{"set_passwords", StageAccounts, planPasswords},
+
+	{"snap", StageFinal, planSnap},
+	{"users_groups", StageFinal, planSnapUsers},
+	{"ssh_import_id", StageFinal, planSSHImportID},
+	{"keyboard", StageFinal, planKeyboard},
+	{"apt_configure", StageFinal, planApt},
+	{"yum_add_repo", StageFinal, planYumRepos},
+	{"zypper_add_repo", StageFinal, planZypper},
+	// These three may install packages, so they follow the repositories.
+	{"locale", StageFinal, planLocale},
+	{"rsyslog", StageFinal, planRsyslog},
+	{"ntp", StageFinal, planNTP},
+	{"timezone", StageFinal, planTimezone},
+	{"package_update_upgrade_install", StageFinal, planPackages},
+	{"write_files", StageFinal, planLateOwners},
+	{"write_files_deferred", StageFinal, planDeferredFiles},
+	{"scripts_vendor", StageFinal, planVendorScripts},
+	{"scripts_per_once", StageFinal, planScriptsPer(userdata.PerOnce)},
+	{"scripts_per_boot", StageFinal, planScriptsPer(userdata.PerBoot)},
+	{"scripts_per_instance", StageFinal, planScriptsPer(userdata.PerInstance)},
+	{"scripts_user", StageFinal, planUserScripts},
+
+	{"keys_to_console", StageFinish, planKeysToConsole},
+	{"phone_home", StageFinish, planPhoneHome},
+	{"final_message", StageFinish, planFinalMessage},
+
+	{"power_state_change", StagePower, planPowerState},
+}
+
+// Stage is a point in the boot.
+type Stage int
+
+// The stages, in order.
+const (
+	StageBoot     Stage = iota // before volumes and accounts
+	StageAccounts              // once each volume has had its first try, and before logins
+	StageVolume                // once Step.Volume is mounted and has its owner
+	StageFinal                 // after multi-user.target
+	StageFinish                // after the scripts
+	StagePower                 // after landfall.steps
+)
+
+// Step is a piece of cloud-config's work.
+type Step struct {
+	bootstrap.Step
+	Stage Stage
+	// Volume names the volume that a step of StageVolume waits for.
+	Volume     string
+	Background bool
+	// Script marks a user's script, which may never return.
+	Script bool
+	// Summary is one line without secrets.
+	Summary string
+}
+
+// Env is what the steps know of the machine. Only Instance, Volumes and Root are
+// used in planning.
+type Env struct {
+	Instance userdata.Instance
+	Volumes  []volumes.Volume
+	// Root is where /var/lib/cloud/scripts is listed. It may be nil.
+	Root    fs.FS
+	Systemd *systemd.Manager
+	Mounted func(volume string) bool
+	// HomeOwner returns who owns a home that is already on a mounted volume.
+	HomeOwner func(home string) (uid, gid int, ok bool)
+	// RebootScheduled is told that the machine is about to go down.
+	RebootScheduled func(reason string)
+	// RSAKey may be nil.
+	RSAKey *RSAKey
+}
+
+// job is a step as a module describes it.
+type job struct {
+	// name replaces cloud-config/MODULE. part is added to either, where a module
+	// has several steps.
+	name, part string
+	// volume moves the job to StageVolume.
+	volume  string
+	per     string // userdata.PerInstance when empty
+	summary string
+	// input is whatever in the configuration defines the work.
+	input any
+	// script marks a user's program, which is not run again after a crash.
+	script bool
+	// slow lifts the time limit: a package manager is better late than killed.
+	slow bool
+	run  func(context.Context, *machine) error
+}
+
+// planner is what a module decides from.
+type planner struct {
+	*userdata.Config
+	env Env
+}
+
+const builtInTimeout = 10 * time.Minute
+
+// Plan returns the steps that cfg comes to, in order.
+func Plan(cfg *userdata.Config, env Env) []Step {
+	p := &planner{cfg, env}
+	var steps []Step
+	for _, module := range modules {
+		if cfg.Omitted[module.name] {
+			continue
+		}
+		for _, job := range module.plan(p) {
+			steps = append(steps, p.step(module, job))
+		}
+	}
+	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Stage, b.Stage) })
+	return steps
+}
+
+// Unconfigured returns the steps for a machine without a platform or settings.
+func Unconfigured(env Env) []Step {
+	p := &planner{&userdata.Config{}, env}
+	return []Step{p.step(module{name: "ssh_host_keys", stage: StageAccounts}, missingHostKeys())}
+}
+
+func (p *planner) step(module module, j job) Step {
+	base := cmp.Or(j.name, "cloud-config/"+module.name)
+	step := Step{Stage: module.stage, Volume: j.volume, Script: j.script, Summary: j.summary}
+	step.Name = base
+	if j.part != "" {
+		step.Name += ":" + j.part
+	}
+	if j.volume != "" {
+		step.Name += "@" + j.volume
+		step.Stage = StageVolume
+	}
+	step.Per = frequency(cmp.Or(p.Frequencies[module.name], j.per))
+	step.Text = fingerprint(j.input)
+	step.OnInterrupt = bootstrap.RetryInterrupted
+	if j.script {
+		step.OnInterrupt = bootstrap.FailInterrupted
+	} else if !j.slow {
+		step.Timeout = builtInTimeout
+	}
+	// An override of a module holds for all its steps.
+	step.override(p.Landfall.Overrides[base])
+	step.override(p.Landfall.Overrides[step.Name])
+
+	output := outputFile(p.Output, module)
+	step.Run = func(ctx context.Context, task *bootstrap.Task) error {
+		m := &machine{task: task, root: "/", env: p.env, output: output}
+		return m.do(ctx, j.run)
+	}
+	return step
+}
+
+func (s *Step) override(with userdata.Override) {
+	if with.Per != nil {
+		s.Per = frequency(*with.Per)
+	}
+	if with.Background != nil {
+		s.Background = *with.Background
+	}
+	if with.Timeout != nil {
+		s.Timeout = *with.Timeout
+	}
+	if with.Retries != nil {
+		s.Retries = *with.Retries
+	}
+}
+
+func frequency(per string) bootstrap.Frequency {
+	switch per {
+	case userdata.PerBoot:
+		return bootstrap.PerBoot
+	case userdata.PerOnce:
+		return bootstrap.PerOnce
+	case userdata.PerChange:
+		return bootstrap.PerChange
+	}
+	return bootstrap.PerInstance
+}
+
+// volumeOf returns the innermost volume that holds path, or a zero Volume.
+func (e Env) volumeOf(path string) volumes.Volume {
+	var found volumes.Volume
+	for _, volume := range e.Volumes {
+		if isUnder(path, volume.Path) && len(volume.Path) > len(found.Path) {
+			found = volume
+		}
+	}
+	return found
+}
+
+// isUnder reports whether path is dir or lies below it. Nothing is under the
+// root directory, which is neither a volume nor anyone's own.
+func isUnder(path, dir string) bool {
+	return strings.HasPrefix(dir, "/") && dir != "/" && strings.HasPrefix(path+"/", dir+"/")
+}
+
+// family is a group of distributions that keep their files in the same places.
+type family int
+
+const (
+	debian family = iota
+	redHat
+	suse
+)
+
+func (p *planner) family() family {
+	switch {
+	case p.Distro.Is("rhel", "fedora", "centos", "amzn", "azurelinux", "mariner"):
+		return redHat
+	case p.Distro.Is("suse", "opensuse", "sles"):
+		return suse
+	}
+	return debian
+}

@@ -1,0 +1,78 @@
+package modules
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata"
+)
+
+func planRsyslog(p *planner) []job {
+	config := p.Rsyslog
+	if config == nil || !config.Install && len(config.Configs) == 0 && len(config.Remotes) == 0 {
+		return nil
+	}
+	run := func(ctx context.Context, m *machine) error {
+		files, err := rsyslogFiles(config)
+		if err != nil {
+			return err
+		}
+		if config.Install {
+			if err := p.require(ctx, m, config.CheckExe, config.Packages...); err != nil {
+				return err
+			}
+		}
+		for file, text := range files {
+			if err := m.ensure(file, text, 0o644); err != nil {
+				return err
+			}
+		}
+		switch {
+		case len(files) == 0:
+			return nil
+		case config.ReloadCommand.IsZero():
+			return m.restartIfActive(ctx, "rsyslog.service")
+		}
+		if err := m.spawn(ctx, asCommand(config.ReloadCommand)); !failed(err) {
+			return err
+		}
+		m.warnf("rsyslog_not_reloaded", "rsyslog's service_reload_command failed: the step's log has its output")
+		return nil
+	}
+	return []job{{summary: "set up rsyslog", input: config, slow: true, run: run}}
+}
+
+// rsyslogFiles returns the text of each file, by path.
+func rsyslogFiles(config *userdata.Rsyslog) (map[string]string, error) {
+	files := map[string]string{}
+	add := func(name, text string) {
+		if name = cmp.Or(strings.TrimSpace(name), config.ConfigFilename); !path.IsAbs(name) {
+			name = path.Join(config.ConfigDir, name)
+		}
+		files[name] += terminated(text)
+	}
+	for _, entry := range config.Configs {
+		add(entry.Filename, entry.Content)
+	}
+	for _, remote := range config.Remotes {
+		rule, _, _ := strings.Cut(remote.Target, "#")
+		words := strings.Fields(rule)
+		switch len(words) {
+		case 0:
+			continue
+		case 1:
+			words = []string{"*.*", words[0]}
+		case 2:
+		default:
+			return nil, fmt.Errorf("rsyslog remote %s is not like \"*.* @@HOST:PORT\"", remote.Name)
+		}
+		if !strings.HasPrefix(words[1], "@") {
+			words[1] = "@" + words[1] // UDP
+		}
+		add("", fmt.Sprintf("%s %s # %s", words[0], words[1], strings.Join(strings.Fields(remote.Name), " ")))
+	}
+	return files, nil
+}

@@ -1,0 +1,208 @@
+package modules
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/modules/sshfile"
+)
+
+// redirectOptions make a key print the user to log in as. Packer and others
+// recognise the sentence and the exit status.
+const redirectOptions = `no-port-forwarding,no-agent-forwarding,no-X11-forwarding,` +
+	`command="echo 'Please login as the user \"$USER\" rather than the user \"$DISABLE_USER\".';echo;sleep 10;exit 142"`
+
+// grant lets keys log in as a user.
+type grant struct {
+	User, Home string
+	Keys       []string
+	// Options, if any, replace each key's own.
+	Options string
+}
+
+func (p *planner) platformKeys() []string {
+	if !p.AllowPublicSSHKeys {
+		return nil
+	}
+	return p.env.Instance.SSHKeys
+}
+
+func (p *planner) redirect(options, from string) string {
+	to := "NONE"
+	if user, ok := p.defaultUser(); ok {
+		to = user.Name
+	}
+	return strings.NewReplacer("$USER", to, "$DISABLE_USER", from).Replace(options)
+}
+
+// defaultGrants give the platform's and the top-level keys to the default user
+// and to root.
+func (p *planner) defaultGrants() []grant {
+	keys := slices.Concat(p.platformKeys(), p.SSHAuthorizedKeys)
+	if len(keys) == 0 {
+		return nil
+	}
+	root := grant{User: "root", Home: "/root", Keys: keys}
+	user, ok := p.defaultUser()
+	if ok && user.Name == "root" {
+		return []grant{root} // a redirection to itself would lock everyone out
+	}
+	if p.DisableRoot {
+		root.Options = p.redirect(cmp.Or(p.DisableRootOpts, redirectOptions), "root")
+	}
+	if !ok {
+		return []grant{root}
+	}
+	return []grant{{User: user.Name, Home: user.Home, Keys: keys}, root}
+}
+
+func (p *planner) usersGrants() []grant {
+	var grants []grant
+	_, hasDefault := p.defaultUser()
+	for _, user := range p.Accounts() {
+		if keys := p.platformKeys(); user.SSHRedirectUser && hasDefault && len(keys) > 0 {
+			grants = append(grants, grant{user.Name, user.Home, keys, p.redirect(redirectOptions, user.Name)})
+		}
+		if len(user.SSHAuthorizedKeys) > 0 {
+			grants = append(grants, grant{User: user.Name, Home: user.Home, Keys: user.SSHAuthorizedKeys})
+		}
+	}
+	return grants
+}
+
+// grantsOn returns those of grants whose home is on a volume, or on none.
+func (p *planner) grantsOn(volume string, grants []grant) []grant {
+	return slices.DeleteFunc(slices.Clone(grants), func(g grant) bool { return p.env.volumeOf(g.Home).Name != volume })
+}
+
+func planUsersKeys(p *planner) []job {
+	grants := p.usersGrants()
+	return append(grantsJob(job{part: "keys"}, p.grantsOn("", grants)), p.volumeGrantJobs(grants)...)
+}
+
+func (p *planner) volumeGrantJobs(grants []grant) []job {
+	var jobs []job
+	for _, volume := range p.env.Volumes {
+		jobs = append(jobs, grantsJob(job{part: "keys", volume: volume.Name}, p.grantsOn(volume.Name, grants))...)
+	}
+	return jobs
+}
+
+func grantsJob(j job, grants []grant) []job {
+	if len(grants) == 0 {
+		return nil
+	}
+	j.summary, j.input = grantsSummary(grants), grants
+	j.run = func(ctx context.Context, m *machine) error { return m.authorizeAll(ctx, grants) }
+	return []job{j}
+}
+
+func grantsSummary(grants []grant) string {
+	return "authorize keys for " + listed(mapped(grants, func(g grant) string { return g.User }))
+}
+
+// parsed returns the grant's keys, and the numbers of the entries that hold
+// something else.
+func (g grant) parsed() (keys []sshfile.Key, bad []int) {
+	for i, entry := range g.Keys {
+		for line := range strings.Lines(entry) {
+			key, ok := sshfile.ParseKey(line)
+			if ok {
+				key.Options = cmp.Or(g.Options, key.Options)
+				keys = append(keys, key)
+			} else if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
+				bad = append(bad, i+1)
+			}
+		}
+	}
+	return keys, slices.Compact(bad)
+}
+
+func (m *machine) authorizeAll(ctx context.Context, grants []grant) error {
+	var errs []error
+	for _, g := range grants {
+		if err := m.authorize(ctx, g); err != nil {
+			errs = append(errs, fmt.Errorf("cannot authorize keys for %s: %w", g.User, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (m *machine) authorize(ctx context.Context, g grant) error {
+	keys, bad := g.parsed()
+	for _, number := range bad {
+		m.warnf("ssh_key_invalid", "key %d of %s is left out: it is not a line like \"ssh-ed25519 AAAA...\"", number, g.User)
+	}
+	user, ok := m.account(ctx, g.User)
+	if !ok {
+		return errors.New("there is no such user")
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	file := authorizedKeysFile(m.sshdConfig().Value("AuthorizedKeysFile"), g.User, user.home)
+	dirMode, dirOwner := os.FileMode(0o755), (*durable.Owner)(nil)
+	if isUnder(file, user.home) {
+		dirMode, dirOwner = 0o700, &user.Owner
+		if err := os.MkdirAll(m.path(user.home), 0o755); err != nil { // for no_create_home
+			return err
+		}
+	}
+
+	place, err := m.locate(file)
+	if err != nil {
+		return err
+	}
+	defer place.close()
+	old, info, err := place.read()
+	if err != nil && place.fenced {
+		// The user's own doing, such as a symlink out of the home, fails no node.
+		m.warnf("ssh_keys_not_written", "the keys of %s are not added: %v", g.User, err)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	text, mode, owner := sshfile.AddKeys(old, keys), os.FileMode(0o600), user.Owner
+	if info != nil {
+		mode, owner = info.Mode().Perm(), ownerOf(info)
+	}
+	if info != nil && text == old && isUsable(user, owner, mode) {
+		return nil
+	}
+	if !isUsable(user, owner, mode) {
+		mode, owner = 0o600, user.Owner
+	}
+	if err := place.makeDirs(dirMode, dirOwner); err != nil {
+		return err
+	}
+	return place.write(text, mode, &owner)
+}
+
+// isUsable reports whether sshd, which reads keys as the user, accepts a file.
+func isUsable(user account, owner durable.Owner, mode os.FileMode) bool {
+	return mode&0o022 == 0 && (owner.UID == user.UID || owner.UID == 0 && mode&0o004 != 0)
+}
+
+// authorizedKeysFile returns the first of sshd's patterns that is one user's own.
+func authorizedKeysFile(patterns []string, user, home string) string {
+	for _, pattern := range patterns {
+		shared := path.IsAbs(pattern) && !strings.Contains(pattern, "%u") && !strings.Contains(pattern, "%h")
+		if shared || pattern == "none" || strings.Contains(pattern, "%U") || strings.HasPrefix(pattern, spareKeysDir) {
+			continue
+		}
+		file := strings.NewReplacer("%%", "%", "%u", user, "%h", home).Replace(pattern)
+		if !path.IsAbs(file) {
+			file = path.Join(home, file)
+		}
+		return path.Clean(file)
+	}
+	return path.Join(home, ".ssh/authorized_keys")
+}

@@ -1,0 +1,45 @@
+package modules
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/landfall-agent/landfall/bootstrap"
+)
+
+func planSSHImportID(p *planner) []job {
+	type wanted struct {
+		User string
+		IDs  []string
+	}
+	var imports []wanted
+	for _, user := range p.Accounts() {
+		ids := user.SSHImportID
+		if user.Default {
+			ids = slices.Compact(slices.Concat(p.SSHImportID, ids))
+		}
+		if len(ids) > 0 {
+			imports = append(imports, wanted{user.Name, ids})
+		}
+	}
+	if len(imports) == 0 {
+		return nil
+	}
+	run := func(ctx context.Context, m *machine) error {
+		if !hasProgram("ssh-import-id") {
+			m.warnf("ssh_import_id_missing", "ssh_import_id is not applied, because ssh-import-id is not installed: add it to the image")
+			return nil
+		}
+		var errs []error
+		for _, one := range imports {
+			errs = append(errs, m.persist(ctx, fmt.Sprintf("ssh-import-id for %s", one.User), func(int) error {
+				return m.spawn(ctx, bootstrap.Command{Argv: append([]string{"ssh-import-id"}, one.IDs...), User: one.User})
+			}))
+		}
+		return errors.Join(errs...)
+	}
+	users := mapped(imports, func(one wanted) string { return one.User })
+	return []job{{summary: "import keys for " + listed(users), input: imports, run: run}}
+}

@@ -1,0 +1,154 @@
+package modules
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/userdata"
+)
+
+func planSwap(p *planner) []job {
+	swap := p.Swap
+	if swap == nil || swap.Size == 0 || swap.Filename == "" {
+		return nil
+	}
+	file := filepath.Join("/", swap.Filename)
+	j := job{volume: p.env.volumeOf(file).Name, summary: "swap to " + file, input: swap}
+	if j.volume != "" {
+		// A line in fstab would have systemd wait for the volume.
+		j.per = userdata.PerBoot
+	}
+	j.run = func(ctx context.Context, m *machine) error {
+		made, err := m.makeSwapFile(ctx, file, *swap)
+		if err != nil || !made {
+			return err
+		}
+		field := strings.NewReplacer(" ", `\040`, "\t", `\011`, `\`, `\134`).Replace(file)
+		if j.volume == "" {
+			if err := m.update("/etc/fstab", 0o644, func(text string) string {
+				return asLines(withSwapLine(strings.Split(strings.TrimSpace(text), "\n"), field)...)
+			}); err != nil {
+				return err
+			}
+		}
+		if holdsLines(m.read("/proc/swaps"), field+" ") {
+			return nil
+		}
+		return m.run(ctx, "swapon", "--", m.path(file))
+	}
+	return []job{j}
+}
+
+func withSwapLine(lines []string, field string) []string {
+	if slices.ContainsFunc(lines, func(line string) bool { return firstWord(line) == field }) {
+		return lines
+	}
+	return append(lines, field+"\tnone\tswap\tsw\t0\t0")
+}
+
+// makeSwapFile reports whether there is a swap file. One that exists is kept, and
+// any other file at its path is never overwritten.
+func (m *machine) makeSwapFile(ctx context.Context, path string, swap userdata.Swap) (bool, error) {
+	place, err := m.locate(path)
+	if err != nil {
+		return false, err
+	}
+	defer place.close()
+	if info, err := place.root.Lstat(place.name); err == nil {
+		if !info.Mode().IsRegular() || !isOurs(info) || info.Size() > 0 && !hasSwapSignature(place) {
+			return false, fmt.Errorf("%s exists and is not root's swap file: remove it, or choose another swap.filename", path)
+		}
+		if info.Size() > 0 {
+			return true, nil
+		}
+	}
+	if err := place.makeDirs(0o755, nil); err != nil {
+		return false, err
+	}
+
+	draft := place.name + ".landfall-new"
+	_ = place.root.Remove(draft) // left by a crash; O_EXCL reports one that stays
+	file, err := place.root.OpenFile(draft, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	defer func() { _ = place.root.Remove(draft) }()
+	size, err := allocateSwap(ctx, file, swap)
+	if err != nil {
+		return false, fmt.Errorf("cannot make %s of %d MiB: %w", path, size>>20, err)
+	}
+	if size == 0 {
+		return false, nil
+	}
+	// By descriptor, since a user may control the names around it.
+	if err := m.run(ctx, "mkswap", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd())); err != nil {
+		return false, err
+	}
+	return true, errors.Join(file.Sync(), place.root.Rename(draft, place.name))
+}
+
+func hasSwapSignature(place *place) bool {
+	const signature = "SWAPSPACE2"
+	file, err := place.root.OpenFile(place.name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	found := make([]byte, len(signature))
+	_, err = file.ReadAt(found, int64(os.Getpagesize()-len(signature)))
+	return err == nil && string(found) == signature
+}
+
+func allocateSwap(ctx context.Context, file *os.File, swap userdata.Swap) (size int64, err error) {
+	fd := int(file.Fd())
+	var filesystem unix.Statfs_t
+	var system unix.Sysinfo_t
+	if err := errors.Join(unix.Fstatfs(fd, &filesystem), unix.Sysinfo(&system)); err != nil {
+		return 0, err
+	}
+	size = swapSize(swap, int64(system.Totalram)*int64(system.Unit), int64(filesystem.Bfree)*filesystem.Bsize)
+	if size == 0 {
+		return 0, nil
+	}
+	if filesystem.Type == unix.BTRFS_SUPER_MAGIC {
+		const noCopyOnWrite = 0x00800000 // FS_NOCOW_FL
+		if err := unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, noCopyOnWrite); err != nil {
+			return size, err
+		}
+	}
+	if err := unix.Fallocate(fd, 0, 0, size); !errors.Is(err, unix.EOPNOTSUPP) {
+		return size, err
+	}
+	zeros := make([]byte, 1<<20)
+	for range size >> 20 {
+		if _, err := file.Write(zeros); err != nil || ctx.Err() != nil {
+			return size, errors.Join(err, ctx.Err())
+		}
+	}
+	return size, nil
+}
+
+// swapSize is in whole MiB. "auto" follows cloud-init: as much as memory up to
+// 4 GiB, then the square root of it, within maxsize or a quarter of the free space.
+func swapSize(swap userdata.Swap, memory, free int64) int64 {
+	const gib = 1 << 30
+	size := int64(swap.Size)
+	if swap.Size == userdata.SizeAuto {
+		size = min(memory, max(4, int64(math.Round(math.Sqrt(float64(memory)/gib))))*gib)
+		if swap.MaxSize > 0 {
+			size = min(size, int64(swap.MaxSize), free/10*9)
+		} else {
+			size = min(size, free/4)
+		}
+	}
+	return size >> 20 << 20
+}
