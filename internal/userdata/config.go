@@ -55,8 +55,11 @@ type Config struct {
 	Distro  Distro
 	// Configured is set when there is any user-data, or settings in /etc/landfall.
 	Configured bool
-	// UserData is the user-data as it came, for `cloud-init query`.
-	UserData []byte
+	// UserData and RawVendorData are as they came, for `cloud-init query`.
+	UserData, RawVendorData []byte
+	// SharedWarnings are those that cloud-init would give too. Only they make
+	// `cloud-init status` degraded.
+	SharedWarnings []string
 
 	accounts []User
 }

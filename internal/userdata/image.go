@@ -27,6 +27,8 @@ type Distro struct {
 	Like     []string
 	Version  string
 	Codename string
+	// Kernel is the running kernel's release, where the image is the running machine.
+	Kernel string
 }
 
 // Is reports whether the distribution is, or is like, one of ids.
@@ -64,7 +66,8 @@ func readDistro(root fs.FS) Distro {
 		// Without either file the distribution is unknown, which is no error.
 		data, _ = fs.ReadFile(root, "usr/lib/os-release")
 	}
-	var distro Distro
+	kernel, _ := fs.ReadFile(root, "proc/sys/kernel/osrelease")
+	distro := Distro{Kernel: strings.TrimSpace(string(kernel))}
 	for line := range strings.Lines(string(data)) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		value = strings.Trim(value, `"'`)

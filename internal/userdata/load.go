@@ -48,7 +48,10 @@ func Load(ctx context.Context, input Input) (*Config, Findings) {
 		config = salvage(image.root)
 	}
 	config.Distro = input.Image.Distro
-	config.UserData = input.UserData
+	config.UserData, config.SharedWarnings = input.UserData, found.sharedWarnings()
+	if len(input.VendorData) > 0 {
+		config.RawVendorData = input.VendorData[0]
+	}
 	config.Configured = len(bytes.TrimSpace(input.UserData)) > 0 || image.configured
 	return config, found.findings()
 }

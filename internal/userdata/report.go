@@ -130,6 +130,20 @@ func (r *report) errors() []entry {
 	return slices.DeleteFunc(slices.Clone(r.entries), func(e entry) bool { return e.Severity != Error })
 }
 
+// sharedWarnings returns the warnings that cloud-init is sure to give as well.
+func (r *report) sharedWarnings() []string {
+	var shared []string
+	for _, e := range r.entries {
+		top, _, _ := strings.Cut(e.Key, ".")
+		unchecked := slices.Contains([]string{"landfall", "system_info", "ssh", "vendor_data2"}, top)
+		same := e.Code == codeUnknownKey && !unchecked || e.Code == codeUnknownFormat || e.Code == codeTemplate
+		if same && e.Severity == Warning && e.origin == fromUser {
+			shared = append(shared, e.Text())
+		}
+	}
+	return shared
+}
+
 func (r *report) findings() Findings {
 	firstSeen := map[string]int{}
 	for i, e := range slices.Backward(r.entries) {

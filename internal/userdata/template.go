@@ -2,7 +2,6 @@ package userdata
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"strings"
 
@@ -40,8 +39,7 @@ func Render(text string, vars map[string]any) (string, error) {
 
 func (r *reader) readTemplate(p part) {
 	p.document = trimLeadingSpace(p.document)
-	vars := InstanceData(r.input.Instance, r.input.Image.Distro)
-	maps.Copy(vars, vars["v1"].(map[string]any))
+	vars := TemplateNames(InstanceData(r.input.Instance, r.input.Image.Distro))
 	text, err := Render(p.text, vars)
 	if err != nil {
 		r.errorf(p.start(), codeTemplate, "cannot render the template")

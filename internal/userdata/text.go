@@ -90,6 +90,14 @@ func firstInvalidLine(text string) int {
 	return number
 }
 
+// Unpack returns user-data as it is, or unpacked if it is gzip.
+func Unpack(data []byte) string {
+	if text, err := gunzip(string(data), MaxSize); err == nil {
+		return text
+	}
+	return string(data)
+}
+
 func isGzip(data string) bool { return strings.HasPrefix(data, "\x1f\x8b") }
 
 // gunzip unpacks at most limit bytes.

@@ -1,0 +1,113 @@
+package cloudinit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	stateDir = "/var/lib/landfall"
+	// sealedFile keeps the daemon from running, and so from writing, until the next boot.
+	sealedFile = "/run/landfall/sealed"
+)
+
+type cleaning struct {
+	logs, seed, machineID, reboot bool
+	configs                       []string
+}
+
+func (c *cli) newCleanCommand() *cobra.Command {
+	var what cleaning
+	cmd := &cobra.Command{
+		Use:   "clean",
+		Short: "Forget this instance, so that the next boot is a first boot",
+		Long: `Forget this instance, so that the next boot is a first boot. The agent stops until then.
+Volumes and the node's key for its controller are kept. To bake an image, use 'agent seal'.`,
+		RunE: c.run(func(cmd *cobra.Command, args []string) error {
+			// As in cloud-init, --configs takes the words that follow it.
+			known := []string{"all", "ssh_config", "network", "datasource", "fstab"}
+			stray := len(args) > 0 && len(what.configs) == 0
+			what.configs = append(what.configs, args...)
+			if stray || slices.ContainsFunc(what.configs, func(name string) bool { return !slices.Contains(known, name) }) {
+				c.code = exitUsage
+				return errors.New("--configs takes all, ssh_config, network, datasource and fstab")
+			}
+			if !c.privileged {
+				return errors.New("clean must be run as root")
+			}
+			return c.clean(cmd.Context(), what, cmd.ErrOrStderr())
+		}),
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&what.logs, "logs", "l", false, "remove the logs too")
+	flags.BoolVarP(&what.seed, "seed", "s", false, "remove "+cloudDir+"/seed too")
+	flags.BoolVar(&what.machineID, "machine-id", false, "have the next boot make a new /etc/machine-id")
+	flags.BoolVarP(&what.reboot, "reboot", "r", false, "reboot afterwards")
+	flags.StringSliceVarP(&what.configs, "configs", "c", nil, "remove generated settings too: all, ssh_config, network, datasource, fstab")
+	return cmd
+}
+
+func (c *cli) clean(ctx context.Context, what cleaning, stderr io.Writer) error {
+	if err := c.write(sealedFile, nil, 0o644); err != nil {
+		return err
+	}
+	if c.exists("/run/systemd/system") {
+		if err := systemctl(ctx, "stop", "landfall.service"); err != nil {
+			return err
+		}
+	}
+	if err := c.forget(what); err != nil {
+		return err
+	}
+	if identity, _ := os.ReadDir(c.path(stateDir + "/identity")); len(identity) > 0 && !what.reboot {
+		fmt.Fprintln(stderr, "cloud-init: the node's key for its controller is kept; before making an image, run 'agent seal'")
+	}
+	if what.reboot {
+		return systemctl(ctx, "reboot")
+	}
+	return nil
+}
+
+func (r root) forget(what cleaning) error {
+	wants := func(config string) bool {
+		return slices.Contains(what.configs, config) || slices.Contains(what.configs, "all")
+	}
+	patterns := []string{cloudDir + "/*", stateDir + "/journal", stateDir + "/platform"}
+	if what.logs {
+		patterns = append(patterns, outputLog, "/var/log/cloud-init.log", "/var/log/landfall/*")
+	}
+	if wants("ssh_config") {
+		patterns = append(patterns, "/etc/ssh/sshd_config.d/50-cloud-init.conf")
+	}
+	var errs []error
+	for _, pattern := range patterns {
+		matches, err := filepath.Glob(r.path(pattern))
+		errs = append(errs, err)
+		for _, match := range matches {
+			if what.seed || match != r.path(cloudDir+"/seed") {
+				errs = append(errs, os.RemoveAll(match))
+			}
+		}
+	}
+	if what.machineID {
+		// Written in place, since systemd may have mounted a file over it.
+		errs = append(errs, os.WriteFile(r.path("/etc/machine-id"), []byte("uninitialized\n"), 0o444))
+	}
+	return errors.Join(errs...)
+}
+
+func systemctl(ctx context.Context, args ...string) error {
+	if out, err := exec.CommandContext(ctx, "systemctl", args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("systemctl %s: %w: %s", args[0], err, bytes.TrimSpace(out))
+	}
+	return nil
+}
