@@ -22,6 +22,7 @@ const vmPatience = 8 * time.Minute
 // kernelArguments leave out what is slow under emulation and changes nothing for the agent.
 const kernelArguments = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr no_timer_check tsc=reliable " +
 	"init_on_alloc=0 page_alloc.shuffle=0 cryptomgr.notests audit=0 lsm=capability nowatchdog " +
+	"modprobe.blacklist=ata_piix,ata_generic,sg SYSTEMD_SECCOMP=0 " +
 	"systemd.firstboot=off systemd.show_status=0 systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600"
 
 // BootVM makes a VM and starts it.
@@ -125,7 +126,7 @@ func (v *vm) start() {
 		"-append", kernelArguments+" "+strings.Join(m.spec.KernelArguments, " "),
 		"-chardev", "socket,id=qmp,fd=3", "-mon", "chardev=qmp,mode=control",
 		"-chardev", "socket,id=guest,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=guest",
-		"-device", "virtio-scsi-pci,id=scsi,max_target=7,max_lun=0")
+		"-device", "virtio-scsi-pci,id=scsi")
 	for _, d := range append([]*Disk{v.root}, m.disks...) {
 		drive, device := v.describe(d)
 		backend, err := json.Marshal(drive)

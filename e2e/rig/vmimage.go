@@ -44,6 +44,12 @@ IgnoreOnIsolate=yes
 ExecStart=/usr/local/sbin/rig-guest
 `
 
+// coldplug spares udev the hundreds of terminals and ACPI nodes.
+const coldplug = `[Service]
+ExecStart=
+ExecStart=-udevadm trigger --action=add -s block -s net -s virtio -s scsi -s nvme -s dmi
+`
+
 // rootDisk makes a disk of a machine's root filesystem, in one GPT partition.
 func (m *Machine) rootDisk(initramfs string) *Disk {
 	r := m.r
@@ -61,7 +67,10 @@ func (m *Machine) rootDisk(initramfs string) *Disk {
 	for _, generator := range []string{"getty", "gpt-auto", "hibernate-resume", "rc-local", "run", "ssh", "system-update", "sysv", "tpm2"} {
 		r.check(m.root.Symlink("/dev/null", "/etc/systemd/system-generators/systemd-"+generator+"-generator"))
 	}
-	r.check(m.root.Symlink("/dev/null", "/etc/systemd/system/systemd-journal-flush.service"))
+	for _, unit := range []string{"journal-flush", "random-seed", "udev-load-credentials", "networkd-persistent-storage", "sysctl"} {
+		r.check(m.root.Symlink("/dev/null", "/etc/systemd/system/systemd-"+unit+".service"))
+	}
+	m.WriteFile("/etc/systemd/system/systemd-udev-trigger.service.d/rig.conf", coldplug)
 
 	const size = 2 * GiB
 	d := r.Disk("root", size+2*MiB+m.spec.RootSlack)
