@@ -28,8 +28,7 @@ type AccountKeys struct {
 	} `key:"ssh" doc:"Whether host keys are printed on the console."`
 	SSHKeyConsoleBlacklist []string `key:"ssh_key_console_blacklist" doc:"Types of host key not to print."`
 	SSHFPConsoleBlacklist  []string `key:"ssh_fp_console_blacklist" doc:"Types of host key whose fingerprints are not printed."`
-	NoSSHFingerprints      bool     `key:"no_ssh_fingerprints" doc:"Whether the fingerprints of authorized keys go unprinted."`
-	AuthkeyHash            string   `key:"authkey_hash" default:"sha256" doc:"The hash of those fingerprints."`
+	NoSSHFingerprints      bool     `key:"no_ssh_fingerprints" doc:"Landfall never prints the fingerprints of authorized keys."`
 }
 
 // Users is the users key.

@@ -192,6 +192,12 @@ func listedPassword(name, password string) Password {
 	return Password{Name: name, Password: password, Type: "text"}
 }
 
+func (a *AccountKeys) check(d *decoder) {
+	if d.given[&a.NoSSHFingerprints] && !a.NoSSHFingerprints {
+		d.warnf(d.places[&a.NoSSHFingerprints], codeUnsupported, "the fingerprints of authorized keys are never printed")
+	}
+}
+
 // resolveAccounts follows cloud-init: of several entries for one name the first
 // to give a key wins, and the default user's own settings come last.
 func (c *Config) resolveAccounts(d *decoder) {

@@ -44,3 +44,14 @@ system_info:
 %s
 `, name, gecos, groups, extra)
 }
+
+// NamedDistro returns the distribution that has this ID in its os-release.
+func NamedDistro(id string) Distro {
+	switch {
+	case id == "almalinux", id == "rocky", id == "ol":
+		return Distro{ID: id, Like: []string{"rhel", "fedora"}}
+	case id == "sles", strings.HasPrefix(id, "opensuse"):
+		return Distro{ID: id, Like: []string{"suse"}}
+	}
+	return Distro{ID: id}
+}

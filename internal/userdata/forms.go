@@ -166,10 +166,11 @@ func (r *Redirect) decode(d *decoder, n *node, at place) {
 		r.Stderr = r.Stdout
 	}
 	r.Stdout, r.Stderr = withOperator(r.Stdout), withOperator(r.Stderr)
-	for _, target := range []string{r.Stdout, r.Stderr} {
-		if words := strings.Fields(target); len(words) > 1 && words[0] == "|" && path.Base(words[1]) != "tee" {
-			d.warnf(at, codeUnsupported, "output can go to a file or to tee, and to no other program")
-		}
+	if words := strings.Fields(r.Stdout); len(words) > 1 && words[0] == "|" && path.Base(words[1]) != "tee" {
+		d.warnf(at, codeUnsupported, "output can go to a file or to tee, and to no other program")
+	}
+	if r.Stderr != "" && r.Stderr != r.Stdout {
+		d.warnf(at, codeUnsupported, "errors always go to the same place as output")
 	}
 }
 

@@ -1,10 +1,14 @@
 package userdata
 
 import (
+	"errors"
 	"net/url"
 	"slices"
 	"strings"
 )
+
+// ErrNotFetched is how Input.Fetch leaves an include out with only a warning.
+var ErrNotFetched = errors.New("it was not fetched")
 
 func (r *reader) readIncludes(p part, depth int) {
 	once, number := p.mediaType == typeIncludeOnce, 0
@@ -24,7 +28,7 @@ func (r *reader) readIncludes(p part, depth int) {
 }
 
 func (r *reader) include(address string, once bool, at place, depth int) {
-	shown := publicURL(address)
+	shown := PublicURL(address)
 	switch {
 	case shown == "":
 		r.errorf(at, codeInclude, "this line is not a URL")
@@ -32,11 +36,15 @@ func (r *reader) include(address string, once bool, at place, depth int) {
 	case slices.Contains(r.including, address):
 		r.errorf(at, codeInclude, "%s includes itself", shown)
 		return
-	case r.input.Fetch == nil:
-		r.warnf(at, codeInclude, "%s was not fetched, so what it holds is not checked", shown)
+	}
+	data, err := []byte(nil), ErrNotFetched
+	if r.input.Fetch != nil {
+		data, err = r.input.Fetch(r.ctx, address, once)
+	}
+	if errors.Is(err, ErrNotFetched) {
+		r.warnf(at, codeInclude, "what %s holds is not checked: %v", shown, err)
 		return
 	}
-	data, err := r.input.Fetch(r.ctx, address, once)
 	if err != nil {
 		r.errorf(at, codeInclude, "cannot fetch %s: %s", shown, strings.ReplaceAll(err.Error(), address, shown))
 		// Nothing will be applied, so the remaining includes are not waited for.
@@ -50,9 +58,9 @@ func (r *reader) include(address string, once bool, at place, depth int) {
 	}
 }
 
-// publicURL leaves out the password and the query, which often holds a
+// PublicURL leaves out the password and the query, which often holds a
 // signature. It returns "" for what is neither a URL nor an absolute path.
-func publicURL(address string) string {
+func PublicURL(address string) string {
 	u, err := url.Parse(address)
 	if err != nil || u.Opaque != "" || u.Scheme == "" && !strings.HasPrefix(address, "/") {
 		return ""

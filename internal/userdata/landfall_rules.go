@@ -161,6 +161,7 @@ func (c *Config) finish(d *decoder) {
 	c.SystemKeys.check(d)
 	c.StorageKeys.check(d)
 	c.resolveAccounts(d)
+	c.AccountKeys.check(d)
 	c.resolveModules(d)
 	c.checkVolumeReferences(d, c.nameVolumes(d))
 	c.checkUserReferences(d)

@@ -20,6 +20,9 @@ type Input struct {
 	// Name is what findings call the user-data. The default is "user-data".
 	Name     string
 	Instance Instance
+	// Preview is set away from the machine, where Instance is only an example.
+	// Templates may then name any of the platform's own metadata.
+	Preview bool
 	// Fetch gets the URL of an #include. If it is nil, includes are left out
 	// with a warning.
 	Fetch func(ctx context.Context, url string, once bool) ([]byte, error)
