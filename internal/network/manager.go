@@ -1,0 +1,293 @@
+package network
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/udev"
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+// doneFile holds the instance whose network has been set up in this boot.
+const doneFile = "/run/landfall/network-done"
+
+// lateNIC is how long a NIC that must exist may come after udev has settled.
+const lateNIC = 10 * time.Second
+
+// Manager configures this machine's network. Whatever goes wrong is a warning: the
+// boot goes on, on DHCP if need be.
+type Manager struct {
+	StateDir string
+	Systemd  *systemd.Manager
+	// Renderers names the services that the image prefers.
+	Renderers []string
+	Warn      func(status.Warning)
+
+	// settled is set once udev has been waited for, and prepared once DHCP has been
+	// started in order to fetch metadata.
+	settled, prepared bool
+}
+
+// Request asks for an instance's network.
+type Request struct {
+	// Instance is empty for a machine that has no platform.
+	Instance string
+	// Config is nil when there is no description, which means DHCP on the first NIC.
+	Config *Config
+	// Problem is why the description could not be read.
+	Problem error
+	// EveryBoot writes the files again for an instance that already has them.
+	EveryBoot bool
+}
+
+// Reach is what a platform needs in order to be asked for its description.
+type Reach struct {
+	// Stranger means that the files on disk were written for another machine.
+	Stranger bool
+	// AllNICs runs DHCP on each NIC, since any of them may be the one.
+	AllNICs bool
+	// LinkLocal is for a platform with no DHCP.
+	LinkLocal bool
+}
+
+// Prepare gets enough of a network to fetch metadata: the last boot's where that
+// fits, or else DHCP or a link-local address. In the last case it returns what takes
+// the address away, and no network service may start before that is called.
+func (m *Manager) Prepare(ctx context.Context, reach Reach) (undo func()) {
+	links, err := m.awaitLinks(ctx, true, func(links []link) bool { return len(links) > 0 })
+	if err != nil || len(links) == 0 {
+		m.report(err)
+		return nil
+	}
+	if _, err := os.Stat(doneFile); err == nil {
+		return nil
+	}
+	switch last := m.lastRecord("", links); {
+	case last.fits(links) && !reach.Stranger:
+		err = m.resume(ctx, last)
+	case reach.LinkLocal && !links[0].addressed:
+		undo, err = addLinkLocal(links[0].name)
+	case reach.AllNICs:
+		err = m.fallBack(ctx, &record{}, last, slices.DeleteFunc(slices.Clone(links), func(l link) bool { return l.enslaved }))
+	default:
+		err = m.fallBack(ctx, &record{}, last, links[:1])
+	}
+	m.report(err)
+	return undo
+}
+
+// Apply writes the network's files if this instance has none yet, names the links,
+// and sees that the network service runs.
+func (m *Manager) Apply(ctx context.Context, r Request) {
+	if r.Config != nil && r.Config.Disabled {
+		return
+	}
+	if done, err := os.ReadFile(doneFile); err != nil || string(done) != r.Instance {
+		m.report(m.apply(ctx, r))
+	}
+	if r.Problem != nil {
+		m.Warn(invalid(r.Problem))
+	} else if last := loadRecord(m.StateDir); last != nil {
+		for _, warning := range last.Warnings {
+			m.Warn(warning)
+		}
+	}
+	if ctx.Err() == nil {
+		_ = os.WriteFile(doneFile, []byte(r.Instance), 0o600)
+	}
+}
+
+func (m *Manager) apply(ctx context.Context, r Request) error {
+	links, err := m.awaitLinks(ctx, false, func(links []link) bool { return len(links) > 0 })
+	if err != nil || len(links) == 0 {
+		return err
+	}
+	last := m.lastRecord(r.Instance, links)
+	if last != nil && last.Instance == r.Instance && (!r.EveryBoot || r.Config == nil) {
+		if links, err = m.awaitLinks(ctx, false, last.fits); err != nil {
+			return err
+		}
+		// A description that has been mended, or whose NIC has come, gets another try.
+		if last.fits(links) && (!last.Fallback || r.Config == nil) {
+			return errors.Join(m.resume(ctx, last), last.save(m.StateDir))
+		}
+	}
+	next := &record{Instance: r.Instance}
+	if r.Config != nil {
+		problem := m.describe(ctx, next, last, r.Config)
+		if problem == nil || ctx.Err() != nil {
+			return problem
+		}
+		next = &record{Instance: r.Instance, Warnings: []status.Warning{invalid(problem)}}
+		last = nil // its files may have been overwritten
+		if links, err = listLinks(); err != nil || len(links) == 0 {
+			return errors.Join(problem, err)
+		}
+	}
+	return m.fallBack(ctx, next, last, links[:1])
+}
+
+func (m *Manager) lastRecord(instance string, links []link) *record {
+	if last := loadRecord(m.StateDir); last != nil {
+		return last
+	}
+	return adopt("", instance, links)
+}
+
+// resume runs the network from the files that are there.
+func (m *Manager) resume(ctx context.Context, last *record) error {
+	links, err := m.awaitLinks(ctx, false, func(links []link) bool {
+		return !slices.ContainsFunc(last.NICs, func(p pin) bool { return p.link(links) == nil })
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(renameLinks(last.renames(links)), startService(ctx, m.Systemd, last.Service))
+}
+
+// describe puts a description into effect, or says why that cannot be done.
+func (m *Manager) describe(ctx context.Context, next, last *record, c *Config) error {
+	links, err := m.awaitLinks(ctx, true, func(links []link) bool { return len(bind(c, links).missing) == 0 })
+	if err != nil {
+		return err
+	}
+	b := bind(c, links)
+	if len(b.missing) > 0 {
+		problem := fmt.Errorf("the machine has no NIC %s; it has %s", strings.Join(b.missing, " or "), describeLinks(links))
+		if b.found == 0 {
+			return problem
+		}
+		next.Warnings = append(next.Warnings, status.Warning{Code: "network_nic_missing", Message: problem.Error()})
+	}
+	s, err := chooseService("", m.Renderers)
+	if err != nil {
+		return err
+	}
+	if len(c.unknown) > 0 && (s.name() != netplan || c.netplan == nil) {
+		message := "these network settings are not applied: " + strings.Join(c.unknown, ", ")
+		next.Warnings = append(next.Warnings, status.Warning{Code: "network_key_ignored", Message: message})
+	}
+	// Restarting the service for the same result would only cost a second lease.
+	same := last != nil && last.Fallback && last.Instance == "" && last.Service == s.name() && m.prepared && b.onlyDHCPOn(last.NICs)
+	return m.install(ctx, next, s, b, same)
+}
+
+// fallBack runs DHCP on links, unless the image configures the first one itself.
+func (m *Manager) fallBack(ctx context.Context, next, last *record, links []link) error {
+	first := links[0]
+	if last != nil && last.Fallback && last.fits(links[:1]) && len(last.NICs) == len(links) {
+		next.Service, next.Fallback, next.NICs = last.Service, true, last.NICs
+		return errors.Join(m.resume(ctx, next), next.save(m.StateDir))
+	}
+	owner := claimant("", first)
+	// An address that no file of ours explains comes from the initramfs or a container's manager.
+	if owner != nil || first.addressed && loadRecord(m.StateDir) == nil {
+		return m.leaveAlone(ctx, next, owner)
+	}
+	s, err := chooseService("", m.Renderers)
+	if err != nil {
+		return err
+	}
+	c := &Config{}
+	for _, l := range links {
+		i := NIC(l.mac)
+		// ifup would wait a minute for a DHCPv6 server that is seldom there.
+		i.DHCP4, i.DHCP6, i.Optional = true, s.name() != ifupdown, l != first
+		c.Interfaces = append(c.Interfaces, i)
+	}
+	next.Fallback = true
+	m.prepared = next.Instance == ""
+	return m.install(ctx, next, s, bind(c, links), false)
+}
+
+// leaveAlone takes away what was written for another instance, and writes nothing.
+func (m *Manager) leaveAlone(ctx context.Context, next *record, owner *service) error {
+	for _, warning := range next.Warnings {
+		m.Warn(warning)
+	}
+	if owner == nil {
+		return nil
+	}
+	if loadRecord(m.StateDir) != nil {
+		remove := func() error { return errors.Join(writeFiles("", nil), os.Remove(recordPath(m.StateDir))) }
+		if err := replaceFiles(ctx, m.Systemd, owner.name(), &Config{}, remove); err != nil {
+			return err
+		}
+	}
+	return startService(ctx, m.Systemd, owner.name())
+}
+
+func (m *Manager) install(ctx context.Context, next *record, s *service, b binding, inEffect bool) error {
+	files, err := s.render(b.config)
+	if err != nil {
+		return err
+	}
+	write := func() error { return errors.Join(renameLinks(b.renames), writeFiles("", files)) }
+	if inEffect || len(b.renames) == 0 && filesCurrent("", files) {
+		err = write()
+	} else {
+		err = replaceFiles(ctx, m.Systemd, s.name(), b.config, write)
+	}
+	if err != nil {
+		return err
+	}
+	next.Service, next.NICs = s.name(), b.pins
+	// The network runs even if the record cannot be written.
+	m.report(errors.Join(startService(ctx, m.Systemd, s.name()), next.save(m.StateDir)))
+	return nil
+}
+
+// awaitLinks returns the NICs as soon as there are enough, with their final names,
+// or no more can come. If they must exist, it allows for a driver that is slower than udev.
+func (m *Manager) awaitLinks(ctx context.Context, mustExist bool, enough func([]link) bool) ([]link, error) {
+	links, err := listLinks()
+	unnamed := slices.ContainsFunc(links, func(l link) bool { return !l.named })
+	if err != nil || !udev.Runs() || enough(links) && (!unnamed || m.settled) {
+		return links, err
+	}
+	events, err := subscribe(unix.RTMGRP_LINK)
+	if err != nil {
+		return nil, err
+	}
+	defer events.Close()
+	udev.Settle(ctx, m.Systemd)
+	m.settled = true
+	late, cancel := context.WithTimeout(ctx, lateNIC)
+	defer cancel()
+	for {
+		links, err = listLinks()
+		if err != nil || !mustExist || enough(links) || late.Err() != nil {
+			return links, errors.Join(err, ctx.Err())
+		}
+		if _, err := nextEvent(late, events); err != nil {
+			cancel()
+		}
+		udev.Settle(late, m.Systemd)
+	}
+}
+
+func (m *Manager) report(err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		m.Warn(status.Warning{Code: "network_failed", Message: "cannot configure the network: " + status.Printable(err.Error())})
+	}
+}
+
+func invalid(problem error) status.Warning {
+	return status.Warning{Code: "network_invalid", Message: "the network's description is not used: " + status.Printable(problem.Error())}
+}
+
+func describeLinks(links []link) string {
+	var names []string
+	for _, l := range links {
+		names = append(names, fmt.Sprintf("%s (%s)", l.name, l.mac))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,129 @@
+package network
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+const recordVersion = 1
+
+// record says what the rendered files were written for.
+type record struct {
+	Version int `json:"version"`
+	// Instance is empty while the machine's identity is unknown.
+	Instance string `json:"instance_id"`
+	Service  string `json:"service"`
+	Fallback bool   `json:"fallback"`
+	NICs     []pin  `json:"nics"`
+	// Warnings are about the description, and hold for as long as the files do.
+	Warnings []status.Warning `json:"warnings,omitempty"`
+}
+
+func recordPath(stateDir string) string { return filepath.Join(stateDir, "network.json") }
+
+// loadRecord returns nil if there is no usable record: the files are then written again.
+func loadRecord(stateDir string) *record {
+	var r record
+	data, err := os.ReadFile(recordPath(stateDir))
+	if err != nil || json.Unmarshal(data, &r) != nil || r.Version != recordVersion {
+		return nil
+	}
+	return &r
+}
+
+func (r *record) save(stateDir string) error {
+	r.Version = recordVersion
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if old, _ := os.ReadFile(recordPath(stateDir)); slices.Equal(old, data) {
+		return nil
+	}
+	return durable.WriteFile(recordPath(stateDir), data, 0o600)
+}
+
+// fits reports whether the files can give this machine a network.
+func (r *record) fits(links []link) bool {
+	return r != nil && (len(r.NICs) == 0 || slices.ContainsFunc(r.NICs, func(p pin) bool { return p.link(links) != nil }))
+}
+
+func (p pin) link(links []link) *link {
+	if n := slices.IndexFunc(links, func(l link) bool { return l.mac == p.MAC }); n >= 0 {
+		return &links[n]
+	}
+	return nil
+}
+
+// renames returns what gives each NIC the name that the files call it by.
+func (r *record) renames(links []link) map[string]string {
+	renames := map[string]string{}
+	for _, p := range r.NICs {
+		if l := p.link(links); l != nil && p.Name != "" && l.name != p.Name {
+			renames[l.name] = p.Name
+		}
+	}
+	return renames
+}
+
+// adopt returns a record for the files that cloud-init wrote, if they name one of
+// this machine's NICs or were written for this instance. Someone may have edited them.
+func adopt(root, instance string, links []link) *record {
+	id, err := os.ReadFile(root + "/var/lib/cloud/data/instance-id")
+	files := glob(root, RenderedFiles()...)
+	if err != nil || len(files) == 0 {
+		return nil
+	}
+	r := &record{Instance: strings.TrimSpace(string(id))}
+	for _, path := range files {
+		text, _ := os.ReadFile(path)
+		if strings.HasPrefix(string(text), header) {
+			return nil
+		}
+		for _, l := range links {
+			if strings.Contains(strings.ToLower(string(text)), l.mac) {
+				r.NICs = appendNew(r.NICs, pin{MAC: l.mac})
+			}
+		}
+	}
+	if len(r.NICs) == 0 && r.Instance != instance {
+		return nil
+	}
+	return r
+}
+
+// writeFiles makes files the only rendered ones under root.
+func writeFiles(root string, files []file) error {
+	stale := glob(root, RenderedFiles()...)
+	for _, f := range files {
+		stale = slices.DeleteFunc(stale, func(path string) bool { return path == root+f.path })
+		if f.current(root) {
+			continue
+		}
+		if err := durable.WriteFile(root+f.path, []byte(f.text), f.mode); err != nil {
+			return err
+		}
+	}
+	var errs []error
+	for _, path := range stale {
+		errs = append(errs, os.Remove(path))
+	}
+	return errors.Join(errs...)
+}
+
+func (f file) current(root string) bool {
+	text, err := os.ReadFile(root + f.path)
+	return err == nil && string(text) == f.text
+}
+
+// filesCurrent reports whether writeFiles would change nothing.
+func filesCurrent(root string, files []file) bool {
+	return len(glob(root, RenderedFiles()...)) == len(files) && !slices.ContainsFunc(files, func(f file) bool { return !f.current(root) })
+}

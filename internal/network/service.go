@@ -1,0 +1,220 @@
+package network
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+// service is a program that runs the network from files.
+type service struct {
+	// names are what cloud-init's list of renderers calls it.
+	names     []string
+	installed func(root string) bool
+	render    func(*Config) ([]file, error)
+	// configs match the files in which an image may configure a NIC itself.
+	configs []string
+	claims  func(text string, l link) bool
+}
+
+// The first of each service's names.
+const (
+	netplan        = "netplan"
+	ifupdown       = "eni"
+	networkManager = "network-manager"
+	networkd       = "networkd"
+)
+
+// services are in order of preference.
+var services = []service{
+	{
+		names:     []string{netplan},
+		installed: func(root string) bool { return anyExists(root, "/usr/sbin/netplan", "/sbin/netplan") },
+		render:    renderNetplan,
+		configs:   []string{"/etc/netplan/*.yaml", "/run/netplan/*.yaml"},
+		claims:    netplanClaims,
+	},
+	{
+		names: []string{ifupdown},
+		installed: func(root string) bool {
+			main, _ := os.ReadFile(root + "/etc/network/interfaces")
+			return bytes.Contains(main, []byte("interfaces.d")) && enabled(root, "networking.service")
+		},
+		render:  renderIfupdown,
+		configs: []string{"/etc/network/interfaces", "/etc/network/interfaces.d/*"},
+		claims:  ifupdownClaims,
+	},
+	{
+		names:     []string{networkManager, "sysconfig"},
+		installed: func(root string) bool { return enabled(root, "NetworkManager.service") },
+		render:    renderNetworkManager,
+		configs:   []string{"/etc/NetworkManager/system-connections/*", "/run/NetworkManager/system-connections/*"},
+		claims:    keyfileClaims,
+	},
+	{
+		names: []string{networkd},
+		installed: func(root string) bool {
+			return anyExists(root, "/usr/lib/systemd/systemd-networkd", "/lib/systemd/systemd-networkd") && !masked(root, networkdUnit)
+		},
+		render:  renderNetworkd,
+		configs: []string{"/etc/systemd/network/*.network", "/run/systemd/network/*.network"},
+		claims:  networkdClaims,
+	},
+}
+
+const networkdUnit = "systemd-networkd.service"
+
+func (s *service) name() string { return s.names[0] }
+
+// chooseService returns the first installed service, the preferred ones ahead of the rest.
+func chooseService(root string, preferred []string) (*service, error) {
+	for _, name := range append(slices.Clone(preferred), netplan, ifupdown, networkManager, networkd) {
+		for n := range services {
+			if s := &services[n]; slices.Contains(s.names, name) && s.installed(root) {
+				return s, nil
+			}
+		}
+	}
+	return nil, errors.New("the image has no network service: install systemd-networkd or netplan, or enable NetworkManager or ifupdown")
+}
+
+// claimant returns the installed service to which the image itself gives a NIC, or nil.
+func claimant(root string, l link) *service {
+	ours := glob(root, RenderedFiles()...)
+	for n := range services {
+		s := &services[n]
+		for _, path := range glob(root, s.configs...) {
+			if slices.Contains(ours, path) || strings.HasPrefix(filepath.Base(path), "10-netplan-") {
+				continue
+			}
+			if text, err := os.ReadFile(path); err == nil && s.claims(string(text), l) && s.installed(root) {
+				return s
+			}
+		}
+	}
+	return nil
+}
+
+func glob(root string, patterns ...string) []string {
+	var paths []string
+	for _, pattern := range patterns {
+		matches, _ := filepath.Glob(root + pattern)
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
+func anyExists(root string, patterns ...string) bool { return len(glob(root, patterns...)) > 0 }
+
+func enabled(root, unit string) bool {
+	return anyExists(root, "/etc/systemd/system/*.wants/"+unit) && !masked(root, unit) &&
+		anyExists(root, "/usr/lib/systemd/system/"+unit, "/lib/systemd/system/"+unit)
+}
+
+func masked(root, unit string) bool {
+	target, _ := os.Readlink(root + "/etc/systemd/system/" + unit)
+	return target == os.DevNull
+}
+
+// serviceTimeout bounds each dealing with a network service.
+const serviceTimeout = time.Minute
+
+// replaceFiles calls write, and has the service take up what it wrote. Early in the
+// boot the service has yet to start, and will read the files by itself.
+func replaceFiles(ctx context.Context, manager *systemd.Manager, name string, c *Config, write func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
+	defer cancel()
+	if name == ifupdown && running(ctx, manager, "networking.service") {
+		// ifdown needs the files that ifup was given.
+		return errors.Join(manager.Stop(ctx, "networking.service"), write(), manager.Enqueue(ctx, "networking.service"))
+	}
+	if err := write(); err != nil {
+		return err
+	}
+	if name == netplan {
+		if err := run(ctx, "netplan", "generate"); err != nil {
+			return err
+		}
+	}
+	if usesNetworkd(name) && running(ctx, manager, networkdUnit) {
+		// Reloading would need the system bus, which may not be up.
+		if err := manager.Restart(ctx, networkdUnit); err != nil {
+			return err
+		}
+	}
+	if (name == networkManager || name == netplan) && running(ctx, manager, "NetworkManager.service") {
+		return reloadNetworkManager(ctx, manager, name, c)
+	}
+	return nil
+}
+
+func reloadNetworkManager(ctx context.Context, manager *systemd.Manager, name string, c *Config) error {
+	if err := manager.Start(ctx, "NetworkManager.service"); err != nil { // it may be half way up
+		return err
+	}
+	if err := run(ctx, "nmcli", "connection", "reload"); err != nil {
+		return err
+	}
+	var errs []error
+	for _, i := range c.Interfaces {
+		switch {
+		case i.Optional || c.master(i.ID) != nil:
+		case name == networkManager:
+			errs = append(errs, run(ctx, "nmcli", "--wait", "0", "connection", "up", "uuid", connectionUUID(i.Name)))
+		case anyExists("", "/run/NetworkManager/system-connections/netplan-*"):
+			errs = append(errs, run(ctx, "nmcli", "--wait", "0", "connection", "up", "ifname", i.Name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func usesNetworkd(name string) bool {
+	return name == networkd || name == netplan && anyExists("", "/run/systemd/network/10-netplan-*.network")
+}
+
+// startService sees to it that the service runs in this boot. Images often have
+// networkd without enabling it; the others count as installed only when enabled.
+func startService(ctx context.Context, manager *systemd.Manager, name string) error {
+	if !usesNetworkd(name) || enabled("", networkdUnit) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
+	defer cancel()
+	if err := manager.Enqueue(ctx, networkdUnit); err != nil {
+		return err
+	}
+	// An image may have masked this one.
+	_ = manager.Enqueue(ctx, "systemd-networkd-wait-online.service")
+	return nil
+}
+
+func running(ctx context.Context, manager *systemd.Manager, unit string) bool {
+	state, err := manager.Unit(ctx, unit)
+	return err == nil && slices.Contains([]string{"active", "activating", "reloading"}, state.Active)
+}
+
+// run keeps the first line of a program's complaint. netplan's later ones quote the
+// file, which can hold a password.
+func run(ctx context.Context, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.WaitDelay = time.Second
+	output, err := cmd.CombinedOutput()
+	if err == nil {
+		return nil
+	}
+	for line := range strings.Lines(string(output)) {
+		if line = strings.TrimSpace(line); line != "" && !strings.Contains(line, "WARNING") {
+			return fmt.Errorf("%s failed: %s", program, line)
+		}
+	}
+	return fmt.Errorf("%s failed: %w", program, err)
+}

@@ -1,0 +1,39 @@
+// Package udev owns the wait for the devices that a machine has when it boots.
+package udev
+
+import (
+	"context"
+	"os/exec"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+// Runs reports whether udev runs on this machine, or is about to. Where /sys is
+// read-only, as in a container, it does not, and no device is still to come.
+func Runs() bool {
+	if _, err := exec.LookPath("udevadm"); err != nil {
+		return false
+	}
+	return unix.Access("/sys", unix.W_OK) == nil
+}
+
+// Settle waits until udev has loaded the drivers for the devices that were there at
+// boot and has named them. It gives up when ctx ends, and after two minutes.
+func Settle(ctx context.Context, manager *systemd.Manager) {
+	if manager == nil || !Runs() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	// The queue is also empty before anything has been put in it. Starting a unit
+	// joins the job that the boot already has for it.
+	for _, unit := range []string{"systemd-udev-trigger.service", "systemd-udevd.service"} {
+		if manager.Start(ctx, unit) != nil {
+			return
+		}
+	}
+	_ = exec.CommandContext(ctx, "udevadm", "settle").Run()
+}
