@@ -10,20 +10,19 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 
 .PHONY: build install package demo lint test test-unit test-containers test-vm clean help FORCE
 
-build: $(BIN)/agent $(BIN)/landfall-controller ## write static programs to bin/
+build: $(BIN)/agent $(BIN)/landfall-controller $(BIN)/share ## write static programs to bin/
 
 # Go knows best what is out of date.
 $(BIN)/agent $(BIN)/landfall-controller: FORCE
 	$(GO_BUILD) -o $@ ./cmd/$(@F)
 
 # sudo's PATH seldom has Go, so `make build && sudo make install` must do without.
-install: $(if $(shell command -v go),build $(BIN)/share) ## install under DESTDIR and PREFIX; enables nothing
+install: $(if $(shell command -v go),build) ## install under DESTDIR and PREFIX; enables nothing
 	BIN=$(BIN) scripts/install-files landfall '$(DESTDIR)' '$(PREFIX)'
 	BIN=$(BIN) scripts/install-files landfall-controller '$(DESTDIR)' '$(PREFIX)'
 
-build: $(BIN)/share
 $(BIN)/share: $(BIN)/agent $(BIN)/landfall-controller
-	go run ./packaging/manual $@ $^
+	CGO_ENABLED=0 go run -trimpath ./packaging/manual $@ $^
 
 package: build ## write debs, rpms and SHA256SUMS to dist/, for each of ARCHES
 	rm -f dist/*.deb dist/*.rpm
@@ -37,12 +36,15 @@ package: build ## write debs, rpms and SHA256SUMS to dist/, for each of ARCHES
 
 demo: ## boot a machine, destroy it, and find its home on the next
 	@scripts/install-needs demo
-	@go build -o $(BIN)/demo ./demo
-	@scripts/as-root $(BIN)/demo
+	@echo 'Building the programs and the package (the first time takes a minute or two)'
+	@CGO_ENABLED=0 go build -trimpath -o bin/demo ./demo
+	@$(MAKE) --silent BIN=bin/test VERSION=0.0.1 bin/test/agent bin/test/landfall-controller
+	@BIN=bin/test COMPRESSION=none scripts/package landfall 0.0.1 amd64 bin/test deb >/dev/null
+	@scripts/as-root env LANDFALL_PREBUILT=1 bin/demo
 
 lint: $(BIN)/agent ## run golangci-lint and go vet, and check the agent's size and imports
-	go tool -modfile=tools/golangci-lint.mod golangci-lint run
-	go vet -tags e2e,vm ./...
+	CGO_ENABLED=0 GOFLAGS=-trimpath go tool -modfile=tools/golangci-lint.mod golangci-lint run
+	CGO_ENABLED=0 go vet -trimpath -tags e2e,vm ./...
 	scripts/check-agent $(BIN)/agent
 
 test: test-unit test-containers ## run the unit tests and, as root, the container tests

@@ -136,7 +136,11 @@ func (r *Rig) build(argv ...string) string {
 // that a commit alone rebuilds nothing.
 const Version = "0.0.1"
 
-// built remembers the programs that this process has brought up to date.
+// prebuilt reports whether bin/test is known to be up to date. The demo builds as its
+// user, and so keeps root out of that user's tree and Go cache.
+func prebuilt() bool { return os.Getenv("LANDFALL_PREBUILT") != "" }
+
+// built remembers the programs and layers that this process has brought up to date.
 var built sync.Map
 
 // Binary returns the path of "agent" or "landfall-controller", built from this tree.
@@ -145,7 +149,7 @@ func (r *Rig) Binary(name string) string {
 	r.t.Helper()
 	path := filepath.Join("bin/test", name)
 	defer r.lock("build-" + digest(r.Source(".")))()
-	if _, ok := built.Load(name); !ok {
+	if _, ok := built.Load(name); !ok && !prebuilt() {
 		r.build("make", "--silent", "BIN="+filepath.Dir(path), "VERSION="+Version, path)
 		built.Store(name, true)
 	}

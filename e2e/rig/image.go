@@ -105,25 +105,35 @@ func (r *Rig) runIn(root *sandbox.Root, options sandbox.Options, script string) 
 // Deb returns the path of the landfall package of this tree, with the given version.
 func (r *Rig) Deb(version string) string {
 	r.t.Helper()
-	agent := r.Binary("agent")
-	inputs := append(r.sources("nfpm.yaml", "packaging", "scripts"), version, r.build("go", "tool", "buildid", agent))
+	agent, name := r.Binary("agent"), "landfall_"+version+"_amd64.deb"
+	if prebuilt() {
+		return filepath.Join(filepath.Dir(agent), name)
+	}
+	inputs := append(r.sources("nfpm.yaml", "packaging", "scripts"), version, digest(r.read(agent)))
 	dir := r.cached("deb", inputs, func(dir string) {
 		r.build("env", "COMPRESSION=none", "BIN="+filepath.Dir(agent), "scripts/package", "landfall", version, "amd64", dir, "deb")
 	})
-	return filepath.Join(dir, "landfall_"+version+"_amd64.deb")
+	return filepath.Join(dir, name)
 }
 
 func (r *Rig) landfallLayer(below []string) string {
 	r.t.Helper()
-	deb, ok := built.Load("deb")
-	if !ok {
-		deb = r.Deb(Version)
-		built.Store("deb", deb)
+	key := digest(below...)
+	if dir, ok := built.Load(key); ok {
+		return dir.(string)
 	}
-	return r.layer("landfall", below, []string{deb.(string)}, func(root *sandbox.Root) {
-		content, err := os.ReadFile(deb.(string))
-		r.check(err)
-		r.check(root.WriteFile("/var/tmp/landfall.deb", content, 0o644))
+	deb := r.read(r.Deb(Version))
+	dir := r.layer("landfall", below, []string{deb}, func(root *sandbox.Root) {
+		r.check(root.WriteFile("/var/tmp/landfall.deb", []byte(deb), 0o644))
 		r.runIn(root, sandbox.Options{}, "dpkg --install /var/tmp/landfall.deb\nrm /var/tmp/landfall.deb")
 	})
+	built.Store(key, dir)
+	return dir
+}
+
+func (r *Rig) read(path string) string {
+	r.t.Helper()
+	content, err := os.ReadFile(path)
+	r.check(err)
+	return string(content)
 }

@@ -20,7 +20,7 @@ import (
 const vmPatience = 8 * time.Minute
 
 // kernelArguments leave out what is slow under emulation and changes nothing for the agent.
-const kernelArguments = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr no_timer_check tsc=reliable " +
+const kernelArguments = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr norandmaps no_timer_check tsc=reliable " +
 	"init_on_alloc=0 page_alloc.shuffle=0 cryptomgr.notests audit=0 lsm=capability nowatchdog " +
 	"modprobe.blacklist=ata_piix,ata_generic,sg SYSTEMD_SECCOMP=0 " +
 	"systemd.firstboot=off systemd.show_status=0 systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600"

@@ -47,7 +47,7 @@ ExecStart=/usr/local/sbin/rig-guest
 // coldplug spares udev the hundreds of terminals and ACPI nodes.
 const coldplug = `[Service]
 ExecStart=
-ExecStart=-udevadm trigger --action=add -s block -s net -s virtio -s scsi -s nvme -s dmi
+ExecStart=-udevadm trigger --action=add -s pci -s block -s net -s virtio -s scsi -s nvme -s dmi
 `
 
 // rootDisk makes a disk of a machine's root filesystem, in one GPT partition.
