@@ -40,7 +40,7 @@ func markShutdowns(stmts []*syntax.Stmt, file string) []insertion {
 	var insertions []insertion
 	for _, act := range lastActs(stmts) {
 		start := act.stmt.Pos().Offset()
-		text := mark(string(act.kind), file, "command -p sync; ")
+		text := mark(string(act.kind), file, "command sync || command -p sync; ")
 		if act.stmt.Background {
 			insertions = append(insertions, insertion{start, text})
 			continue
