@@ -1,13 +1,16 @@
 package userdata
 
 import (
+	"errors"
 	"fmt"
-	"os"
+	"regexp"
 	"strings"
+	"sync"
 
-	"github.com/nikolalohinski/gonja/v2"
-	"github.com/nikolalohinski/gonja/v2/exec"
+	"github.com/landfall-agent/landfall/internal/jinja"
 )
+
+var basicVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}|\$\w+`) })
 
 // templateKind returns KIND if the text starts with "## template: KIND".
 func templateKind(text string) string {
@@ -21,33 +24,54 @@ func templateKind(text string) string {
 }
 
 // Render fills in one of cloud-init's templates: Jinja after a first line of
-// "## template: jinja", and otherwise $name and ${name}.
+// "## template: jinja", and otherwise $name and ${name}. In that form a name
+// that vars lacks stays as it is written.
 func Render(text string, vars map[string]any) (string, error) {
 	kind := templateKind(text)
 	if kind != "" {
 		_, text, _ = strings.Cut(text, "\n")
 	}
 	if kind == "jinja" {
-		t, err := gonja.FromString(text)
+		result, err := jinja.Render(text, vars)
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("cannot render the template: %w", err)
 		}
-		return t.ExecuteToString(exec.NewContext(vars))
+		return result.Text, nil
 	}
-	return os.Expand(text, func(name string) string { return fmt.Sprint(vars[name]) }), nil
+	return basicVariable().ReplaceAllStringFunc(text, func(variable string) string {
+		if value, ok := vars[strings.Trim(variable, "${}")]; ok {
+			return fmt.Sprint(value)
+		}
+		return variable
+	}), nil
 }
 
 func (r *reader) readTemplate(p part) {
-	p.document = trimLeadingSpace(p.document)
-	vars := TemplateNames(InstanceData(r.input.Instance, r.input.Image.Distro))
-	text, err := Render(p.text, vars)
-	if err != nil {
-		r.errorf(p.start(), codeTemplate, "cannot render the template")
+	if doc := trimLeadingSpace(p.document); templateKind(doc.text) != "" {
+		_, p.text, _ = strings.Cut(doc.text, "\n")
+		p.offset = doc.offset + 1
+	}
+	names := TemplateNames(InstanceData(r.input.Instance, r.input.Image.Distro))
+	if r.input.Preview {
+		names["ds"] = jinja.Anything{}
+	}
+	result, err := jinja.Render(p.text, names)
+	if failure, ok := errors.AsType[*jinja.Error](err); ok {
+		r.errorf(p.line(failure.Line), codeTemplate, "cannot render the template: %s", failure.Message)
 		return
 	}
-	p.text, p.mediaType = text, detect(text)
-	p.offset++
-	if p.mediaType != typeTemplate {
+	for _, missing := range result.Missing {
+		r.warnf(p.line(missing.Line), codeTemplate, "%s is undefined, and becomes %s%s%s",
+			missing.Name, jinja.MissingPrefix, missing.Name, didYouMean(missing.Name, sortedKeys(names)))
+	}
+	if !r.admit(p.start(), 0, max(len(result.Text)-len(p.text), 0)) {
+		return
+	}
+	p.text, p.lines = result.Text, result.Lines
+	switch p.mediaType = detect(p.text); p.mediaType {
+	case "", typeConfig, typePatch, typeScript, typeBoothook:
 		r.readLeaf(p)
+	default:
+		r.errorf(p.start(), codeTemplate, "a template must come to cloud-config, a JSON patch, a script or a boothook")
 	}
 }
