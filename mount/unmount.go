@@ -64,6 +64,8 @@ type unmounting struct {
 	force    bool
 	device   blockdev.Device
 	termSent map[int]time.Time
+	// lost is set by a flush that failed.
+	lost error
 
 	mutex sync.Mutex
 	// blocker is what stood in the way at the last attempt.
@@ -80,7 +82,10 @@ func (u *unmounting) run(ctx, overtime context.Context, id string) error {
 		u.mutex.Lock()
 		u.blocker = err
 		u.mutex.Unlock()
-		if err == nil || last && !u.force {
+		if err == nil {
+			return u.lost
+		}
+		if last && !u.force {
 			return err
 		}
 		if u.force && overtime.Err() == nil {
@@ -136,8 +141,8 @@ func (u *unmounting) attempt() ([]holders.Process, error) {
 	var cause error
 	for _, m := range slices.Backward(mounts) {
 		// A busy filesystem is flushed too: if time runs out, the disk may be pulled anyway.
-		if err := flush(m); err != nil && cause == nil {
-			cause = err
+		if err := flush(m); errors.Is(err, unix.EIO) || errors.Is(err, unix.ENOSPC) {
+			u.lost = failure(Vanished, "%s is unmounted, but its last writes may not have reached the disk: %v; see dmesg", m.Mountpoint, err)
 		}
 		holders.SwapOff(m.Mountpoint)
 		if err := unix.Unmount(m.Mountpoint, unix.UMOUNT_NOFOLLOW); err != nil {

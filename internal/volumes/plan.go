@@ -96,8 +96,7 @@ func within(path, dir string) bool {
 
 // isVolume reports whether an entry is mounted at boot. The others only reach fstab.
 func isVolume(m userdata.Mount) bool {
-	return m.Type != "swap" && m.Path != "/" && filepath.IsAbs(m.Path) &&
-		!slices.Contains(m.Options, "noauto") && !slices.Contains(m.Options, "x-systemd.automount")
+	return m.Type != "swap" && m.Path != "/" && filepath.IsAbs(m.Path) && !slices.Contains(m.Options, "noauto")
 }
 
 // onDisk reports whether an entry's source is a block device.

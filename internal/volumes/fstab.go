@@ -1,0 +1,171 @@
+package volumes
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/mount"
+)
+
+const (
+	fstabPath     = "/etc/fstab"
+	ownMark       = "comment=landfall"
+	cloudInitMark = "comment=cloudconfig"
+	// onlyByHand keeps systemd from starting an entry that `mount -a` may mount.
+	onlyByHand = "x-systemd.wanted-by=landfall-never.target"
+)
+
+// EditFstab replaces the lines of /etc/fstab, if edit changes them. Edits do not overlap.
+func EditFstab(edit func(lines []string) []string) error {
+	path := resolved(fstabPath)
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX); err != nil {
+		return err
+	}
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var lines []string
+	for line := range strings.Lines(string(text)) {
+		lines = append(lines, strings.TrimSuffix(line, "\n"))
+	}
+	edited := edit(slices.Clone(lines))
+	if slices.Equal(lines, edited) {
+		return nil
+	}
+	return durable.WriteFile(path, []byte(strings.Join(append(edited, ""), "\n")), 0o644)
+}
+
+// entry is a line of fstab.
+type entry struct {
+	source, target, kind string
+	options              []string
+}
+
+// String never asks for fsck and always says nofail: either could send the boot
+// to emergency mode.
+func (e entry) String() string {
+	options := slices.DeleteFunc(slices.Clone(e.options), func(o string) bool { return o == "nofail" || o == "nobootwait" || o == "" })
+	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace
+	return strings.Join([]string{
+		escape(e.source), escape(e.target), escape(cmp.Or(e.kind, "auto")),
+		escape(strings.Join(append(options, "nofail", ownMark), ",")), "0", "0",
+	}, "\t")
+}
+
+// subject returns what a line is about: its mount point, or for swap its source.
+func subject(line string) string {
+	fields := strings.Fields(line)
+	switch {
+	case len(fields) < 3 || strings.HasPrefix(fields[0], "#"):
+		return ""
+	case fields[2] == "swap":
+		return fields[0]
+	default:
+		return filepath.Clean(fields[1])
+	}
+}
+
+func hasMark(line, mark string) bool {
+	fields := strings.Fields(line)
+	return subject(line) != "" && len(fields) > 3 && slices.Contains(strings.Split(fields[3], ","), mark)
+}
+
+func isOwnLine(line string) bool { return hasMark(line, ownMark) }
+
+// withEntry puts an entry in place of Landfall's or cloud-init's line for the same
+// thing. Anyone else's line for it is kept instead.
+func withEntry(lines []string, e entry) []string {
+	line := e.String()
+	i := slices.IndexFunc(lines, func(other string) bool { return subject(other) == subject(line) })
+	switch {
+	case i < 0:
+		return append(lines, line)
+	case isOwnLine(lines[i]) || hasMark(lines[i], cloudInitMark):
+		lines[i] = line
+	}
+	return lines
+}
+
+// diskEntry returns the line of a volume after a try, which gave mounted or failed with code.
+func diskEntry(v Volume, mounted *mount.Mounted, code mount.Code) entry {
+	e := entry{source: v.Device, target: v.Path, kind: v.Type}
+	if mounted != nil {
+		e.source, e.kind = fstabSource(v.Device, mounted.Device, mounted.UUID), mounted.Type
+	}
+	takesOwner := slices.Contains([]string{"vfat", "exfat", "ntfs", "iso9660", "udf"}, e.kind)
+	e.options = slices.DeleteFunc(slices.Clone(v.Options), func(o string) bool {
+		isOwner := strings.HasPrefix(o, "uid=") || strings.HasPrefix(o, "gid=")
+		return isOwner && !takesOwner || o == "auto" || o == "_netdev" || strings.HasPrefix(o, "x-systemd.")
+	})
+	// A script that prepares a disk expects `mount -a` to mount it, before its next line writes there.
+	if !v.Required && slices.Contains([]mount.Code{"", mount.NotFound, mount.NoFilesystem, mount.Busy}, code) {
+		e.options = append(e.options, onlyByHand)
+	} else {
+		e.options = append(e.options, "noauto")
+	}
+	return e
+}
+
+// fstabSource returns a name by which mount(8) finds a device, which it cannot do
+// for every id, nor for a disk that stands for its partition.
+func fstabSource(id, device, uuid string) string {
+	switch {
+	case strings.HasPrefix(id, "LABEL="), strings.Contains(id, "UUID="), strings.HasPrefix(id, "PARTLABEL="), resolved(id) == device:
+		return id
+	case uuid != "":
+		return "UUID=" + uuid
+	default:
+		return device
+	}
+}
+
+func (m *Manager) list(e entry) {
+	if err := EditFstab(func(lines []string) []string { return withEntry(lines, e) }); err != nil {
+		m.warn(codeNotWritten, "%v", err)
+	}
+}
+
+// listUnmounted writes the entries that only reach fstab, and drops those of an earlier configuration.
+func (m *Manager) listUnmounted() {
+	cfg := m.options.Config
+	var entries []entry
+	var subjects []string
+	hasSwap := false
+	for _, planned := range cfg.Mounts {
+		e := entry{source: planned.Device, target: planned.Path, kind: planned.Type, options: planned.Options}
+		if onDisk(planned) {
+			e.source = deviceID(cfg, planned.Device)
+		}
+		subjects, hasSwap = append(subjects, subject(e.String())), hasSwap || e.kind == "swap"
+		if !isVolume(planned) && e.kind != "swap" && e.target != "/" {
+			entries = append(entries, e)
+		}
+	}
+	err := EditFstab(func(lines []string) []string {
+		lines = slices.DeleteFunc(lines, func(line string) bool {
+			stillSwap := hasSwap && strings.Contains(line, "\tswap\t") // its source may have been resolved
+			return m.options.ConfigValid && isOwnLine(line) && !stillSwap && !slices.Contains(subjects, subject(line))
+		})
+		for _, e := range entries {
+			lines = withEntry(lines, e)
+		}
+		return lines
+	})
+	if err != nil {
+		m.warn(codeNotWritten, "%v", err)
+	}
+}

@@ -1,0 +1,108 @@
+package volumes
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/mount"
+)
+
+// Guard makes the mount points of required volumes unwritable, and has systemd
+// wait for them. A guard lasts across reboots, whatever their user-data. What goes
+// wrong here is a warning, since it must not keep a volume from being mounted.
+func (m *Manager) Guard(ctx context.Context) error {
+	if m.state.damage != nil {
+		m.warn(codeState, "%s cannot be read (%v), and is started afresh; overwrite: true is off for this instance", m.state.path, m.state.damage)
+	}
+	m.leaveFormer()
+	if len(m.volumes) > 0 {
+		m.save(func(s *stored) {
+			s.enter(m.options.InstanceID)
+			for _, v := range m.volumes {
+				r := s.record(v.Path)
+				r.Name, r.Guarded = v.Name, r.Guarded || v.Required
+			}
+		})
+	}
+	for _, v := range m.volumes {
+		if v.above == nil { // the others lie behind that guard, or on that volume
+			m.guard(v)
+		}
+		if v.OnDisk {
+			m.installUnit(ctx, v)
+		}
+	}
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.publish(m.statuses())
+	return context.Cause(ctx)
+}
+
+// guard brings one mount point into line with whether its volume is required.
+func (m *Manager) guard(v *volume) {
+	if !v.Required {
+		if m.options.ConfigValid && m.state.volume(v.Path).Guarded && mount.Release(v.Path) == nil {
+			m.save(func(s *stored) { s.record(v.Path).Guarded = false })
+		}
+		return
+	}
+	files, err := mount.Guard(v.Path)
+	if err != nil {
+		m.warn(codeUnguarded, "volume %s: %v", v.Name, err)
+	}
+	m.warnHidden(v, files)
+}
+
+func (m *Manager) warnHidden(v *volume, files []string) {
+	if len(files) > 0 {
+		m.warn(codeHidden, "volume %s covers files that were already in %s, such as %s; they are intact, and `mount --bind / /mnt` shows them under /mnt",
+			v.Name, v.Path, strings.Join(files, ", "))
+	}
+}
+
+// leaveFormer deals with volumes that an earlier boot had and this configuration lacks.
+func (m *Manager) leaveFormer() {
+	for _, r := range m.state.except(m.volumes) {
+		if m.options.ConfigValid {
+			if forget(r) == nil {
+				m.save(func(s *stored) {
+					s.Volumes = slices.DeleteFunc(s.Volumes, func(other record) bool { return other.Path == r.Path })
+				})
+			}
+		} else if r.Guarded && !isMounted(r.Path) {
+			m.warn(codeGuardKept, "volume %s is not mounted, because the user-data cannot be used; %s stays unwritable until it is mended", r.Name, r.Path)
+		}
+	}
+}
+
+func forget(r record) error {
+	if r.Guarded {
+		if err := mount.Release(r.Path); err != nil {
+			return err
+		}
+	}
+	return removeUnit(r.Path)
+}
+
+// Forget removes the guards, mount units and fstab lines that this package has left
+// on the root disk, as when an image is sealed. No volume may be mounted.
+func Forget(stateDir string) error {
+	s := loadState(stateDir)
+	failures := []error{EditFstab(func(lines []string) []string { return slices.DeleteFunc(lines, isOwnLine) })}
+	for _, r := range s.except(nil) {
+		failures = append(failures, forget(r))
+	}
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	return os.RemoveAll(s.path)
+}
+
+func (m *Manager) save(change func(*stored)) {
+	if err := m.state.edit(change); err != nil {
+		m.warn(codeNotWritten, "%v", err)
+	}
+}

@@ -1,0 +1,293 @@
+// Package volumes joins the mount engine to the configuration. It owns what is done
+// about each volume over a machine's life: the guard on its mount point, the wait
+// for its disk, its owner, its place in fstab and systemd, and the watch on its health.
+package volumes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/mount"
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+const (
+	beatEvery = 10 * time.Second
+	// stopGrace is how long Run waits for its workers. One that is in fsck or mkfs,
+	// or on a hung disk, is left to finish, and mounts nothing afterwards.
+	stopGrace = time.Second
+)
+
+// Options configures a Manager. The functions are called from any goroutine, and
+// must not call the Manager.
+type Options struct {
+	Config     *userdata.Config
+	InstanceID string
+	// ConfigValid says that Config is the whole configuration, without errors. Only
+	// then does a volume that it no longer names lose its guard.
+	ConfigValid bool
+	// Provisioned says that cloud-init has set this instance up, so that
+	// `overwrite: true` has had its one turn.
+	Provisioned bool
+	// StateDir is this package's own folder.
+	StateDir string
+	Systemd  *systemd.Manager
+	Report   func([]status.Volume)
+	// Warn gets each warning once.
+	Warn func(status.Warning)
+	// Beat is called every ten seconds while Run is alive.
+	Beat func()
+}
+
+// Manager keeps the volumes of one configuration mounted.
+type Manager struct {
+	options Options
+	state   *state
+	setups  *setups
+	volumes []*volume
+
+	mutex sync.Mutex
+	// changed is closed, and replaced, whenever anything under mutex changes.
+	changed       chan struct{}
+	warned        map[status.Warning]bool
+	accountsExist bool
+	// unsettled counts the work, other than volumes, that has not had its first try.
+	unsettled int
+}
+
+// volume is a Volume and where it stands.
+type volume struct {
+	Volume
+	above *volume
+	// busy is held while the volume's disk is being changed or mounted.
+	busy chan struct{}
+
+	// The rest is under Manager.mutex.
+	status status.Volume
+	// mounts counts the times that it has been mounted.
+	mounts                   int
+	mounted, tried, prepared bool
+}
+
+// New returns a Manager. It reads its state, and changes nothing.
+func New(options Options) *Manager {
+	m := &Manager{options: options, changed: make(chan struct{}), warned: map[status.Warning]bool{}, unsettled: 2}
+	m.state = loadState(options.StateDir)
+	for _, planned := range Plan(options.Config) {
+		v := &volume{Volume: planned, above: m.named(planned.parent), busy: make(chan struct{}, 1)}
+		v.status = status.Volume{Name: v.Name, Path: v.Path, Optional: !v.Required, Home: v.Home}
+		v.status.Condition = v.status.Become(status.Waiting, string(mount.NotFound), "looking for "+v.Device, time.Now())
+		m.volumes = append(m.volumes, v)
+	}
+	m.setups = newSetups(m)
+	return m
+}
+
+// Run finds, formats, mounts, grows and watches the volumes until ctx ends. It
+// leaves them mounted, and may be called again after Unmount.
+func (m *Manager) Run(ctx context.Context) error {
+	m.listUnmounted()
+	var workers sync.WaitGroup
+	for _, v := range m.volumes {
+		workers.Go(func() { m.tend(ctx, v) })
+	}
+	workers.Go(func() { m.setups.tend(ctx) })
+	workers.Go(func() {
+		m.growRoot(ctx)
+		m.update(func() { m.unsettled-- })
+	})
+
+	beat := time.NewTicker(beatEvery)
+	defer beat.Stop()
+	for ctx.Err() == nil {
+		m.mutex.Lock() // which shows that no worker is stuck with it
+		alive := m.options.Beat
+		m.mutex.Unlock()
+		if alive != nil {
+			alive()
+		}
+		select {
+		case <-beat.C:
+		case <-ctx.Done():
+		}
+	}
+	stopped := make(chan struct{})
+	go func() {
+		workers.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-time.After(stopGrace):
+	}
+	return nil
+}
+
+// Settle waits until every volume has had its first try: each disk that is present
+// has been mounted or refused.
+func (m *Manager) Settle(ctx context.Context) error {
+	return m.await(ctx, func() bool {
+		return m.unsettled <= 0 && !slices.ContainsFunc(m.volumes, func(v *volume) bool { return !v.tried })
+	})
+}
+
+// Claim says that the accounts now exist. New homes get their owner and skeleton
+// before it returns, and those on later volumes as they are mounted.
+func (m *Manager) Claim(ctx context.Context) error {
+	m.update(func() { m.accountsExist = true })
+	return m.await(ctx, func() bool {
+		return !slices.ContainsFunc(m.volumes, func(v *volume) bool { return v.status.State == status.Mounted && !v.prepared })
+	})
+}
+
+// Wait waits until a volume is mounted and claimed.
+func (m *Manager) Wait(ctx context.Context, name string) error {
+	v := m.named(name)
+	if v == nil {
+		return fmt.Errorf("there is no volume named %q; add it to landfall.volumes", name)
+	}
+	return m.await(ctx, func() bool { return v.mounted && v.prepared })
+}
+
+// Mounted reports whether a volume is mounted now.
+func (m *Manager) Mounted(name string) bool {
+	v := m.named(name)
+	return v != nil && m.holds(func() bool { return v.mounted })
+}
+
+// Unmount flushes and unmounts every volume, once Run has been stopped, or in a
+// process that never called it. See mount.Unmount for force and for the time it takes.
+func (m *Manager) Unmount(ctx context.Context, force bool) error {
+	// Volumes of an earlier configuration may still be mounted.
+	former := m.state.except(m.volumes)
+	failures := make([]error, len(m.volumes)+len(former))
+	var workers sync.WaitGroup
+	for i, v := range m.volumes {
+		workers.Go(func() { failures[i] = m.unmount(ctx, v, force) })
+	}
+	for i, r := range former {
+		if r.UUID != "" && !m.options.ConfigValid || isMounted(r.Path) {
+			workers.Go(func() { failures[len(m.volumes)+i] = mount.Unmount(ctx, r.Device, r.Path, force) })
+		}
+	}
+	workers.Wait()
+	return errors.Join(failures...)
+}
+
+func (m *Manager) unmount(ctx context.Context, v *volume, force bool) error {
+	if !v.acquire(ctx) {
+		return fmt.Errorf("volume %s is still being checked or formatted, and is not safe to detach", v.Name)
+	}
+	defer v.release()
+	// A disk that was never this volume may be in use as something else.
+	id := ""
+	if v.OnDisk && (m.state.volume(v.Path).UUID != "" || isMounted(v.Path)) {
+		id = v.Device
+	}
+	if err := mount.Unmount(ctx, id, v.Path, force); err != nil {
+		return fmt.Errorf("volume %s: %w", v.Name, err)
+	}
+	if v.above == nil {
+		m.guard(v)
+	}
+	m.update(func() {
+		v.mounted, v.prepared = false, false
+		v.become(status.Unmounted, "", "")
+	})
+	return nil
+}
+
+// acquire takes v.busy. It succeeds on a free volume even after ctx has ended.
+func (v *volume) acquire(ctx context.Context) bool {
+	select {
+	case v.busy <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case v.busy <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (v *volume) release() { <-v.busy }
+
+func (v *volume) become(state status.State, code, reason string) {
+	v.status.Condition = v.status.Become(state, code, status.Printable(reason), time.Now())
+}
+
+func (m *Manager) named(name string) *volume {
+	if i := slices.IndexFunc(m.volumes, func(v *volume) bool { return v.Name == name }); i >= 0 {
+		return m.volumes[i]
+	}
+	return nil
+}
+
+// update makes a change, and tells whoever waits or watches.
+func (m *Manager) update(change func()) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	before := m.statuses()
+	change()
+	if after := m.statuses(); !slices.Equal(before, after) {
+		m.publish(after)
+	}
+	close(m.changed)
+	m.changed = make(chan struct{})
+}
+
+func (m *Manager) publish(volumes []status.Volume) {
+	m.showAtLogin(volumes)
+	if m.options.Report != nil {
+		m.options.Report(volumes)
+	}
+}
+
+func (m *Manager) statuses() []status.Volume {
+	volumes := make([]status.Volume, len(m.volumes))
+	for i, v := range m.volumes {
+		volumes[i] = v.status
+	}
+	return volumes
+}
+
+func (m *Manager) holds(condition func() bool) bool {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return condition()
+}
+
+// await waits for a condition on what is under m.mutex.
+func (m *Manager) await(ctx context.Context, condition func() bool) error {
+	for {
+		m.mutex.Lock()
+		met, changed := condition(), m.changed
+		m.mutex.Unlock()
+		if met {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (m *Manager) warn(code, format string, args ...any) {
+	warning := status.Warning{Code: code, Message: status.Printable(fmt.Sprintf(format, args...))}
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if !m.warned[warning] && m.options.Warn != nil {
+		m.options.Warn(warning)
+	}
+	m.warned[warning] = true
+}

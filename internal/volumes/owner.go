@@ -1,0 +1,250 @@
+package volumes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/command"
+	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/mount"
+)
+
+// freshMark is on a directory from when it is found empty until it has its owner, so
+// that a crash in between, or a file put there meanwhile, does not make it look used.
+const freshMark = "trusted.landfall.new"
+
+// HomeOwner returns who owns a home that is on a mounted volume, if that is an
+// ordinary user. A user controls the volume, so a system account's id is not offered.
+func (m *Manager) HomeOwner(home string) (uid, gid int, ok bool) {
+	const firstUser, nobody = 1000, 65534
+	home = filepath.Clean(home)
+	for _, v := range slices.Backward(m.volumes) {
+		if !within(home, v.Path) {
+			continue
+		}
+		if !m.Mounted(v.Name) {
+			break
+		}
+		dir, err := v.openDir(home, false)
+		if err != nil {
+			break
+		}
+		owner, err := ownerOf(dir)
+		dir.Close()
+		if owner.GID < firstUser {
+			owner.GID = owner.UID
+		}
+		return owner.UID, owner.GID, err == nil && owner.UID >= firstUser && owner.UID != nobody
+	}
+	return 0, 0, false
+}
+
+// openDir opens a directory on the volume, through no symlink that leaves it.
+func (v *volume) openDir(path string, create bool) (*os.Root, error) {
+	root, err := os.OpenRoot(v.Path)
+	if err != nil || path == v.Path {
+		return root, err
+	}
+	defer root.Close()
+	name := strings.TrimPrefix(path, v.Path+"/")
+	if create {
+		if err := root.MkdirAll(name, 0o755); err != nil {
+			return nil, err
+		}
+	}
+	// Even inside the volume, a link could lead to another user's home.
+	if info, err := root.Lstat(name); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is not a directory", path)
+	}
+	return root.OpenRoot(name)
+}
+
+func ownerOf(dir *os.Root) (durable.Owner, error) {
+	info, err := dir.Stat(".")
+	if err != nil {
+		return durable.Owner{}, err
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return durable.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}, nil
+}
+
+// ownsRoot reports whether the volume's top directory has an owner to get, other than as a home.
+func (t *tending) ownsRoot() bool {
+	isHome := slices.ContainsFunc(t.homes, func(h home) bool { return h.path == t.Path })
+	return !isHome && (t.Owner != "" || !t.Home && t.disk != nil && len(t.disk.Dropped) > 0)
+}
+
+// findFresh notes which directories are new, before anything can be put in them.
+func (t *tending) findFresh() {
+	t.fresh = map[string]bool{}
+	note := func(path string, create bool) {
+		if dir, err := t.openDir(path, create); err == nil {
+			t.fresh[path] = markIfFresh(dir)
+			dir.Close()
+		}
+	}
+	if slices.Contains(t.Options, "ro") {
+		return
+	}
+	if t.ownsRoot() {
+		note(t.Path, false)
+	}
+	for _, h := range t.homes {
+		note(h.path, h.create)
+	}
+}
+
+func markIfFresh(dir *os.Root) bool {
+	file, err := dir.Open(".")
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	if _, err := unix.Fgetxattr(int(file.Fd()), freshMark, nil); err == nil {
+		return true
+	}
+	names, _ := file.Readdirnames(2)
+	owner, err := ownerOf(dir)
+	if err != nil || owner.UID != 0 || slices.ContainsFunc(names, func(name string) bool { return name != "lost+found" }) {
+		return false
+	}
+	_ = unix.Fsetxattr(int(file.Fd()), freshMark, []byte("1"), 0) // where it cannot be kept, this run still knows
+	return true
+}
+
+// claim gives new directories their owners. Only a missing owner holds the volume back.
+func (t *tending) claim(ctx context.Context) error {
+	for _, h := range t.homes {
+		if err := t.claimHome(ctx, h); err != nil && ctx.Err() == nil && (h.create || !errors.Is(err, fs.ErrNotExist)) {
+			t.warn(codeHome, "the home of %s on volume %s: %v", h.user, t.Name, err)
+		}
+	}
+	if !t.ownsRoot() {
+		return nil
+	}
+	owner, err := t.rootOwner(ctx)
+	if err != nil {
+		return &mount.Error{Code: codeOwnerMissing, Message: "its owner cannot be found: " + err.Error()}
+	}
+	if err := t.claimRoot(owner); err != nil {
+		t.warn(codeOwner, "volume %s: %v", t.Name, err)
+	}
+	return nil
+}
+
+// rootOwner returns the ids in `owner`, or else in uid= and gid=. One that is not given is -1.
+func (t *tending) rootOwner(ctx context.Context) (durable.Owner, error) {
+	if t.Owner != "" {
+		return parseOwner(ctx, t.Owner)
+	}
+	owner := durable.Owner{UID: -1, GID: -1}
+	for _, option := range t.disk.Dropped {
+		name, value, _ := strings.Cut(option, "=")
+		ids, err := parseOwner(ctx, value)
+		if err != nil {
+			return owner, err
+		}
+		if name == "uid" {
+			owner.UID = ids.UID
+		} else if id, err := strconv.Atoi(value); err == nil {
+			owner.GID = id
+		} else {
+			owner.GID = ids.GID
+		}
+	}
+	return owner, nil
+}
+
+// parseOwner reads a user's name, or "UID" or "UID:GID", which need no account.
+func parseOwner(ctx context.Context, text string) (durable.Owner, error) {
+	var owner durable.Owner
+	fields, _ := fmt.Sscanf(text, "%d:%d", &owner.UID, &owner.GID)
+	if fields == 2 {
+		return owner, nil
+	}
+	account, err := command.LookupAccount(ctx, text)
+	if err != nil && strconv.Itoa(owner.UID) == text {
+		return durable.Owner{UID: owner.UID, GID: owner.UID}, nil
+	}
+	return durable.Owner{UID: account.UID, GID: account.GID}, err
+}
+
+func (t *tending) claimRoot(owner durable.Owner) error {
+	dir, err := t.openDir(t.Path, false)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if t.fresh[t.Path] {
+		return t.handOver(dir, t.Path, owner)
+	}
+	present, err := ownerOf(dir)
+	if err == nil && owner.UID >= 0 && present.UID != owner.UID {
+		err = fmt.Errorf("%s belongs to uid %d, not %d, and holds data, so it was left as it is", t.Path, present.UID, owner.UID)
+	}
+	return err
+}
+
+func (t *tending) claimHome(ctx context.Context, h home) error {
+	account, err := command.LookupAccount(ctx, h.user)
+	if err != nil {
+		return err
+	}
+	owner := durable.Owner{UID: account.UID, GID: account.GID}
+	dir, err := t.openDir(h.path, false)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if t.fresh[h.path] {
+		if err := copySkeleton(dir, "/etc/skel", owner); err != nil {
+			return errors.Join(err, dir.Chown(".", owner.UID, owner.GID))
+		}
+		defaults, _ := os.ReadFile("/etc/login.defs")
+		if err := dir.Chmod(".", homeMode(string(defaults))); err != nil {
+			return err
+		}
+		return t.handOver(dir, h.path, owner)
+	}
+	present, err := ownerOf(dir)
+	switch {
+	case err != nil || present.UID == owner.UID:
+		return err
+	case present.UID == 0 && !slices.Contains(t.Options, "ro"):
+		t.warn(codeOwner, "%s belonged to root and was given to %s; the files in it keep their owners", h.path, h.user)
+		return dir.Chown(".", owner.UID, owner.GID)
+	default:
+		t.warn(codeOwner, "%s belongs to uid %d, but %s has uid %d; nothing was changed: give the user uid: %[2]d, or run `chown -R %[3]s: %[1]s`",
+			h.path, present.UID, h.user, owner.UID)
+		return nil
+	}
+}
+
+// handOver ends a directory's time as a new one.
+func (t *tending) handOver(dir *os.Root, path string, owner durable.Owner) error {
+	file, err := dir.Open(".")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := file.Chown(owner.UID, owner.GID); err != nil {
+		return err
+	}
+	// One flush for the whole skeleton, which must be on disk before the mark is not.
+	if err := unix.Syncfs(int(file.Fd())); err != nil {
+		return err
+	}
+	_ = unix.Fremovexattr(int(file.Fd()), freshMark) // it may never have been kept
+	t.fresh[path] = false
+	return file.Sync()
+}

@@ -1,0 +1,141 @@
+package volumes
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/landfall-agent/landfall/internal/durable"
+)
+
+const stateVersion = 1
+
+// stored is the content of state.json.
+type stored struct {
+	Version int      `json:"version"`
+	Volumes []record `json:"volumes"`
+	// SetUp lists the disk_setup and fs_setup entries that Instance has carried out.
+	// Overwriting is allowed only the first time.
+	Instance string   `json:"instance"`
+	SetUp    []string `json:"set_up"`
+	// Lost is set when an earlier list was damaged: any entry may have been on it.
+	Lost bool `json:"lost,omitempty"`
+}
+
+// record is what outlasts a boot of a volume that the configuration has named.
+type record struct {
+	Name    string `json:"name"`
+	Path    string `json:"path"`
+	Guarded bool   `json:"guarded"`
+	// Device, UUID and Hidden are from the last mount.
+	Device string   `json:"device,omitempty"`
+	UUID   string   `json:"uuid,omitempty"`
+	Hidden []string `json:"hidden,omitempty"`
+}
+
+type state struct {
+	path string
+	// damage is why the file could not be read, if it could not.
+	damage error
+
+	mutex   sync.Mutex
+	stored  stored
+	written []byte
+}
+
+func loadState(dir string) *state {
+	s := &state{path: filepath.Join(dir, "state.json")}
+	data, err := os.ReadFile(s.path)
+	if err == nil {
+		err = json.Unmarshal(data, &s.stored)
+	}
+	if err == nil && s.stored.Version != stateVersion {
+		err = fmt.Errorf("its version is %d, not %d", s.stored.Version, stateVersion)
+	}
+	if err != nil {
+		s.stored = stored{Version: stateVersion}
+		if !errors.Is(err, fs.ErrNotExist) {
+			s.damage, s.stored.Lost = err, true
+		}
+	}
+	s.written, _ = json.Marshal(s.stored)
+	return s
+}
+
+// edit makes a change, and puts it on disk if the disk does not have it yet.
+func (s *state) edit(change func(*stored)) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	change(&s.stored)
+	data, err := json.Marshal(s.stored)
+	if err != nil || bytes.Equal(data, s.written) {
+		return err
+	}
+	if err := durable.WriteFile(s.path, data, 0o600); err != nil {
+		return err
+	}
+	s.written = data
+	return nil
+}
+
+// record returns the record of a path, new if need be.
+func (s *stored) record(path string) *record {
+	i := slices.IndexFunc(s.Volumes, func(r record) bool { return r.Path == path })
+	if i < 0 {
+		i, s.Volumes = len(s.Volumes), append(s.Volumes, record{Path: path})
+	}
+	return &s.Volumes[i]
+}
+
+// enter starts the list of setups afresh on a new instance.
+func (s *stored) enter(instance string) {
+	if s.Instance != "" && instance != "" && s.Instance != instance {
+		s.SetUp, s.Lost = nil, false
+	}
+	if instance != "" {
+		s.Instance = instance
+	}
+}
+
+func (s *state) volume(path string) record {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, r := range s.stored.Volumes {
+		if r.Path == path {
+			return r
+		}
+	}
+	return record{}
+}
+
+// except returns the records of volumes other than these.
+func (s *state) except(volumes []*volume) []record {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.stored.Volumes), func(r record) bool {
+		return slices.ContainsFunc(volumes, func(v *volume) bool { return v.Path == r.Path })
+	})
+}
+
+// firstTurn reports whether an instance is known not to have carried out a setup yet.
+func (s *state) firstTurn(instance, key string) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	current := s.stored
+	current.enter(instance)
+	return !current.Lost && !slices.Contains(current.SetUp, key)
+}
+
+func (s *state) recordTurn(instance, key string) error {
+	return s.edit(func(s *stored) {
+		if s.enter(instance); !slices.Contains(s.SetUp, key) {
+			s.SetUp = append(s.SetUp, key)
+		}
+	})
+}
