@@ -121,6 +121,10 @@ func (m *machine) setUpUser(ctx context.Context, user userdata.User, uid int) er
 		return err
 	}
 	if err := m.addUser(ctx, user, uid, makeHome); err != nil {
+		// After a clean refusal, an account of this name would be someone else's work.
+		if ctx.Err() == nil && m.entry("passwd", 0, user.Name) == nil {
+			err = errors.Join(err, m.forget(note))
+		}
 		return fmt.Errorf("cannot create user %s: %w", user.Name, err)
 	}
 	err := m.setUserPassword(ctx, user, true)
