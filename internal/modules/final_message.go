@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/userdata"
-	"github.com/landfall-agent/landfall/internal/version"
 )
 
 // usualFinalMessage begins as cloud-init's does, because scripts wait for that
@@ -19,8 +19,8 @@ func planFinalMessage(p *planner) []job {
 	template := cmp.Or(strings.TrimSpace(p.FinalMessage), usualFinalMessage)
 	run := func(_ context.Context, m *machine) error {
 		vars := map[string]any{
-			"version": version.String(), "timestamp": time.Now().UTC().Format(time.RFC1123Z),
-			"datasource": m.env.Instance.Platform, "uptime": firstWord(m.read("/proc/uptime")),
+			"version": cloudinit.Version(), "timestamp": time.Now().UTC().Format(time.RFC1123Z),
+			"datasource": cloudinit.Datasource(m.env.Instance.Platform), "uptime": firstWord(m.read("/proc/uptime")),
 		}
 		for name, value := range maps.Clone(vars) {
 			vars[strings.ToUpper(name)] = value

@@ -10,9 +10,13 @@ import (
 	"github.com/landfall-agent/landfall/bootstrap"
 )
 
+const debianLocaleFile = "/etc/default/locale"
+
 func planLocale(p *planner) []job {
 	locale := string(p.Locale)
 	switch {
+	case locale == "" && p.family() == debian:
+		return []job{{summary: "set the locale to C.UTF-8, unless one is set", run: ensureLocale}}
 	case locale == "" || locale == "false":
 		return nil
 	case locale == "true" && p.family() == debian:
@@ -26,7 +30,7 @@ func planLocale(p *planner) []job {
 		}
 		file := "/etc/locale.conf"
 		if p.family() == debian {
-			file = "/etc/default/locale"
+			file = debianLocaleFile
 			if err := p.generateLocale(ctx, m, locale); err != nil {
 				return err
 			}
@@ -34,6 +38,15 @@ func planLocale(p *planner) []job {
 		return m.update(cmp.Or(p.LocaleConfigFile, file), 0o644, func(text string) string { return withAssignment(text, "LANG", locale) })
 	}
 	return []job{{summary: "set the locale to " + locale, input: []string{locale, p.LocaleConfigFile}, slow: true, run: run}}
+}
+
+func ensureLocale(_ context.Context, m *machine) error {
+	return m.update(debianLocaleFile, 0o644, func(text string) string {
+		if holdsLines(text, "LANG=") {
+			return text
+		}
+		return withAssignment(text, "LANG", "C.UTF-8")
+	})
 }
 
 func (p *planner) generateLocale(ctx context.Context, m *machine, locale string) error {

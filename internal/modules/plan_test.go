@@ -61,6 +61,7 @@ write_files:
 		"2 instance cloud-config/write_files@home: write /home/dev/.profile",
 		"2 instance cloud-config/users_groups:keys@home: authorize keys for dev",
 		"2 boot cloud-config/spare_ssh_keys@home: withdraw the spare keys",
+		"3 instance cloud-config/locale: set the locale to C.UTF-8, unless one is set",
 		"3 instance cloud-config/package_update_upgrade_install: refresh the package lists, install nginx",
 		"3 instance cloud-config/write_files:owners: set the owner of /srv/site",
 		"3 instance cloud-config/write_files_deferred: write /etc/late",
