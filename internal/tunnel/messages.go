@@ -106,7 +106,7 @@ const (
 	CodeReplaced           = "replaced"
 	CodeForgotten          = "forgotten"
 	CodeClone              = "clone"
-	CodeReconnected        = "reconnected"
+	CodeSessionEnded       = "session_ended"
 	CodeUnavailable        = "unavailable"
 	CodeProtocol           = "protocol"
 	CodeWrongCA            = "wrong_ca"

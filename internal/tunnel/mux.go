@@ -109,6 +109,9 @@ func (m *Mux) Ping() error {
 // Close ends the connection and all its streams, without waiting for the peer.
 func (m *Mux) Close() { _ = m.session.Close() }
 
+// Closed is closed when the tunnel has ended.
+func (m *Mux) Closed() <-chan struct{} { return m.session.CloseChan() }
+
 // Silent reports whether the tunnel ended because the peer was not heard from.
 func (m *Mux) Silent() bool { return m.conn.silent.Load() }
 

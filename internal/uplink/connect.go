@@ -123,7 +123,7 @@ func (l *link) hello(token tunnel.Token, withToken bool) tunnel.Hello {
 // watch is Node.Watch, with the status as a controller may see it.
 func (l *link) watch() (status.Status, <-chan struct{}) {
 	current, changed := l.Node.Watch()
-	if !slices.Contains(l.Allow, allowLogs) {
+	if !slices.Contains(l.Allow, tunnel.AllowLogs) {
 		current = current.WithoutLogs()
 	}
 	current.Controller = status.Controller{} // the controller knows that part better

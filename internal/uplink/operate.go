@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -14,34 +13,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
-// The words of landfall.controller.allow.
-const (
-	allowLogs    = "logs"
-	allowDrain   = "drain"
-	allowRepair  = "repair"
-	allowExec    = "exec"
-	allowForward = "forward"
-)
-
 const requestTimeout = 15 * time.Second
-
-func (l *link) permit(op string) *tunnel.Problem {
-	needed, known := map[string]string{
-		tunnel.OpLogs:    allowLogs,
-		tunnel.OpDrain:   allowDrain,
-		tunnel.OpRetry:   allowRepair,
-		tunnel.OpSkip:    allowRepair,
-		tunnel.OpExec:    allowExec,
-		tunnel.OpForward: allowForward,
-	}[op]
-	switch {
-	case !known:
-		return tunnel.Problemf(tunnel.CodeUnsupported, "the node's agent does not know the operation %q", op)
-	case !slices.Contains(l.Allow, needed):
-		return tunnel.Problemf(tunnel.CodeNotAllowed, "the node does not allow %s; add %q to landfall.controller.allow in its user-data", op, needed)
-	}
-	return nil
-}
 
 // operate serves one stream that a controller has opened.
 func (l *link) operate(agent context.Context, conn net.Conn) {
@@ -62,7 +34,7 @@ func (l *link) operate(agent context.Context, conn net.Conn) {
 	if err := stream.Receive(&request); !late.Stop() || err != nil {
 		return
 	}
-	refusal := l.permit(request.Op)
+	refusal := tunnel.AsProblem(tunnel.Permit(l.Allow, request.Op), tunnel.CodeNotAllowed)
 	l.Log.Info("request from the controller", "op", request.Op, "who", request.Who, "allowed", refusal == nil)
 	if stream.Send(tunnel.Result{Problem: refusal}) != nil || refusal != nil {
 		return

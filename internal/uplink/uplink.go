@@ -76,7 +76,7 @@ type Options struct {
 
 func (o Options) withDefaults() Options {
 	if o.Allow == nil {
-		o.Allow = []string{allowLogs, allowDrain}
+		o.Allow = []string{tunnel.AllowLogs, tunnel.AllowDrain}
 	}
 	if o.Report == nil {
 		o.Report = func(status.Controller) {}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+const (
+	// progressEvery is how often wait looks up from waiting to say what it sees.
+	progressEvery = 2 * time.Second
+	remindEvery   = 30 * time.Second
+	retryPause    = 250 * time.Millisecond
+)
+
+func newNodesCommand(t *target) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "nodes",
+		Short:   "List the nodes, with their states and reasons",
+		Example: "  landfall-controller nodes --json",
+		Args:    arguments(0),
+		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			nodes, err := client.Nodes(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), nodes)
+			}
+			return printNodes(cmd.OutOrStdout(), nodes, time.Now())
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func printNodes(out io.Writer, nodes []registry.Summary, now time.Time) error {
+	rows := [][]string{{"NAME", "STATE", "FOR", "CONNECTED", "INSTANCE", "AGENT", "REASON"}}
+	var warnings [][]string
+	for _, node := range nodes {
+		connected := "no"
+		if node.Connected {
+			connected = "yes"
+		}
+		rows = append(rows, []string{node.Name, string(node.State), status.Span(now.Sub(node.Since)), connected, node.InstanceID, node.AgentVersion, node.Reason})
+		for _, warning := range node.Warnings {
+			warnings = append(warnings, []string{"warning: " + node.Name + ": " + warning.Message})
+		}
+	}
+	return printTable(out, append(rows, warnings...))
+}
+
+func newStatusCommand(t *target) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "status NODE",
+		Short:   "Show where a node stands, and why",
+		Long:    "Show where a node stands, and why, with the output and exit codes of `agent status`.",
+		Example: "  landfall-controller status web-1",
+		Args:    arguments(0, "NODE"),
+		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			node, err := client.Node(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			return printStatus(cmd.OutOrStdout(), node, asJSON)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// printStatus returns the exit code of the node's state.
+func printStatus(out io.Writer, node registry.Detail, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(out, node)
+	} else {
+		_, err = io.WriteString(out, node.Text(time.Now()))
+	}
+	if err != nil {
+		return err
+	}
+	return exitCode(node.State.ExitCode())
+}
+
+func newWaitCommand(t *target) *cobra.Command {
+	var asJSON bool
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "wait NODE",
+		Short: "Wait until a node is ready, or has failed",
+		Long: `Wait until a node is ready, or has failed, and then do as status does.
+
+It goes on while the node is expected, starting, draining, stopped or lost, while
+it does not exist yet, and while the controller is away. Progress goes to
+standard error. When the time runs out it exits 3.`,
+		Example: "  landfall-controller wait web-1 --timeout 10m",
+		Args:    arguments(0, "NODE"),
+		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			if timeout <= 0 {
+				return usagef("--timeout must be positive")
+			}
+			node, err := waitFor(cmd.Context(), client, args[0], timeout, cmd.ErrOrStderr())
+			switch {
+			case err != nil && !passing(err):
+				return err
+			case err != nil:
+				cmd.PrintErrf("landfall-controller: gave up after %s: %v\n", timeout, err)
+				return exitCode(status.ExitOther)
+			case !node.State.Settled():
+				cmd.PrintErrf("landfall-controller: gave up after %s\n", timeout)
+			}
+			return printStatus(cmd.OutOrStdout(), node, asJSON)
+		}),
+	}
+	cmd.Flags().DurationVar(&timeout, "timeout", time.Hour, "how long to wait")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+// passing reports whether an error may clear up while one waits.
+func passing(err error) bool {
+	code := tunnel.CodeOf(err)
+	return code == registry.CodeNotFound || code == api.CodeNoController || code == tunnel.CodeUnavailable
+}
+
+func waitFor(ctx context.Context, client *api.Client, name string, timeout time.Duration, progress io.Writer) (registry.Detail, error) {
+	deadline := time.Now().Add(timeout)
+	// The last answer gets a moment to arrive.
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(progressEvery))
+	defer cancel()
+	var lastNews string
+	var lastSaid time.Time
+	for patience := time.Millisecond; ; patience = progressEvery {
+		node, err := client.Wait(ctx, name, max(min(patience, time.Until(deadline)), time.Millisecond))
+		switch {
+		case ctx.Err() == context.Canceled:
+			return node, ctx.Err()
+		case time.Now().After(deadline), err == nil && node.State.Settled(), err != nil && !passing(err):
+			return node, err
+		}
+		news, line := string(node.State)+node.Reason, node.Headline(time.Now())
+		if err != nil {
+			news, line = err.Error(), err.Error()
+		}
+		if news != lastNews || time.Since(lastSaid) > remindEvery {
+			lastNews, lastSaid = news, time.Now()
+			_, _ = fmt.Fprintln(progress, line)
+		}
+		if err != nil {
+			select {
+			case <-time.After(retryPause):
+			case <-ctx.Done():
+			}
+		}
+	}
+}

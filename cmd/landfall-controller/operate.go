@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+// exitNoExec is ssh's code for the same thing, and seldom a command's own.
+const exitNoExec = 255
+
+func newRepairCommand(t *target, op, short string) *cobra.Command {
+	return &cobra.Command{
+		Use:     op + " NODE STEP",
+		Short:   short,
+		Long:    short + ". The boot goes on from there. The node must allow `repair`.",
+		Example: "  landfall-controller " + op + " web-1 tools",
+		Args:    arguments(0, "NODE", "STEP"),
+		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			return client.Repair(cmd.Context(), args[0], op, args[1])
+		}),
+	}
+}
+
+// attend runs an operation to its end. input may be nil.
+func attend(ctx context.Context, client *api.Client, node string, request tunnel.Request, input io.Reader, stdout, stderr io.Writer) (int, error) {
+	stream, err := client.Open(ctx, node, request)
+	if err != nil {
+		return 0, err
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	if input != nil {
+		// Not waited for: nothing interrupts a read of a terminal. It ends when the
+		// caller closes the input, or with the process.
+		go func() { _ = stream.Feed(input) }()
+	}
+	return stream.Collect(stdout, stderr)
+}
+
+func newLogsCommand(t *target) *cobra.Command {
+	var follow, raw bool
+	cmd := &cobra.Command{
+		Use:     "logs NODE [STEP]",
+		Short:   "Print the output of a node's steps",
+		Long:    "Print the output of one of a node's steps, or of all. The node must allow `logs`.",
+		Example: "  landfall-controller logs web-1 tools -f",
+		Args:    arguments(1, "NODE"),
+		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			request := tunnel.Request{Op: tunnel.OpLogs, Follow: follow}
+			if len(args) > 1 {
+				request.Step = args[1]
+			}
+			out := cmd.OutOrStdout()
+			if !raw {
+				out = &textOnly{to: out}
+			}
+			_, err := attend(cmd.Context(), client, args[0], request, nil, out, out)
+			return err
+		}),
+	}
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing as the step writes")
+	cmd.Flags().BoolVar(&raw, "raw", false, "pass on control characters and escape sequences")
+	return cmd
+}
+
+func newExecCommand(t *target) *cobra.Command {
+	var raw bool
+	cmd := &cobra.Command{
+		Use:   "exec NODE -- COMMAND [ARG...]",
+		Short: "Run a command on a node, as root",
+		Long: `Run a command on a node, as root, with no shell and no terminal. The node must allow ` + "`exec`" + `.
+
+Standard input, output and error are passed on, and the exit status is the
+command's, or 255 if it could not be run to its end. If this program is stopped,
+the command is killed.`,
+		Example: `  landfall-controller exec web-1 -- systemctl --failed
+  landfall-controller exec web-1 -- tar -C /etc -c . >etc.tar`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) < 2 || cmd.ArgsLenAtDash() > 1 || cmd.ArgsLenAtDash() == 0 {
+				return errors.New("give NODE, then --, then the command")
+			}
+			return nil
+		},
+		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+			guard := func(out io.Writer) io.Writer {
+				if raw || !isTerminal(out) {
+					return out
+				}
+				return &textOnly{to: out}
+			}
+			request := tunnel.Request{Op: tunnel.OpExec, Argv: args[1:]}
+			code, err := attend(cmd.Context(), client, args[0], request, cmd.InOrStdin(), guard(cmd.OutOrStdout()), guard(cmd.ErrOrStderr()))
+			switch {
+			case cmd.Context().Err() != nil:
+				return cmd.Context().Err()
+			case err != nil:
+				cmd.PrintErrf("landfall-controller: %s\n", status.Printable(err.Error()))
+				return exitCode(exitNoExec)
+			case code < 0 || code > exitNoExec:
+				return exitCode(exitNoExec)
+			}
+			return exitCode(code)
+		}),
+	}
+	cmd.Flags().BoolVar(&raw, "raw", false, "pass on control characters and escape sequences even to a terminal")
+	return cmd
+}

@@ -1,0 +1,65 @@
+package main
+
+import (
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/controller"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+func newServeCommand(t *target) *cobra.Command {
+	var config controller.Config
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Accept tunnels; the first start makes the CA",
+		Long: `Accept tunnels. The first start makes the CA.
+
+One controller needs only --data. Replicas each have a --data of their own and
+share --database, and any of them answers for any node.`,
+		Example: `  landfall-controller serve --data /var/lib/landfall-controller --listen :7443
+  landfall-controller serve --database postgres://landfall@db/landfall --http 127.0.0.1:7080`,
+		Args: arguments(0),
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			if err := checkServeFlags(config, t); err != nil {
+				return err
+			}
+			config.DataDir, config.Database = t.config().DataDir, t.config().Database
+			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return controller.Serve(cmd.Context(), config)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&config.Listen, "listen", ":7443", "`HOST:PORT` for the tunnels")
+	flags.StringVar(&config.Advertise, "advertise", "", "`HOST:PORT` at which nodes and other replicas reach this one (default: worked out from --listen)")
+	flags.StringVar(&config.HTTP, "http", "", "`HOST:PORT` for the API, the page and metrics; loopback only, unless it has a certificate")
+	flags.StringVar(&config.HTTPCert, "http-cert", "", "PEM certificate `FILE` for --http")
+	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM key `FILE` for --http")
+	flags.DurationVar(&config.Heartbeat, "heartbeat", tunnel.DefaultHeartbeat, "how often nodes ping; three times this of silence ends a tunnel")
+	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", registry.DefaultCertificateLifetime, "life of a node's certificate, which is renewed halfway")
+	cmd.MarkFlagsRequiredTogether("http-cert", "http-key")
+	return cmd
+}
+
+func checkServeFlags(config controller.Config, t *target) error {
+	for flag, address := range map[string]string{"--listen": config.Listen, "--advertise": config.Advertise, "--http": config.HTTP} {
+		if _, _, err := net.SplitHostPort(address); err != nil && (address != "" || flag == "--listen") {
+			return usagef("%s %q is not HOST:PORT", flag, address)
+		}
+	}
+	switch {
+	case t.server != "":
+		return usagef("serve takes --data, not --server")
+	case config.HTTPCert != "" && config.HTTP == "":
+		return usagef("--http-cert is of no use without --http")
+	case config.Heartbeat < 100*time.Millisecond || config.Heartbeat > 5*time.Minute:
+		return usagef("--heartbeat must be between 100ms and 5m")
+	case config.CertificateLifetime < time.Second:
+		return usagef("--cert-lifetime must be at least 1s")
+	}
+	return nil
+}

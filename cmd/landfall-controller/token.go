@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+func newTokenCommand(t *target) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "token",
+		Short:   "Make, list and revoke the tokens of nodes and operators",
+		Example: "  landfall-controller token create --node web-1",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return usagef("say create, list or revoke") },
+	}
+	cmd.AddCommand(newTokenCreateCommand(t), newTokenListCommand(t), newTokenRevokeCommand(t))
+	return cmd
+}
+
+func newTokenCreateCommand(t *target) *cobra.Command {
+	var (
+		request        api.TokenRequest
+		node, group    string
+		forAPI, asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "create (--node NAME | --group NAME | --api)",
+		Short: "Print a new token, alone on standard output",
+		Long: `Print a new token, alone on standard output. It is not shown again.
+
+A node token marks the node expected, and the first machine to use it takes that
+name, from an earlier machine too. A group token serves many machines, each named
+NAME-INSTANCE_ID. An API token is for --server, the HTTP API and the page.`,
+		Example: `  landfall-controller token create --node web-1
+  landfall-controller token create --group workers --forget-after 30m
+  landfall-controller token create --api --name terraform`,
+		Args: arguments(0),
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case forAPI:
+				request.Kind = store.APIToken
+			case request.Name != "":
+				return usagef("--name is for an API token")
+			case cmd.Flags().Changed("group"):
+				request.Kind, request.Name = store.GroupToken, group
+			default:
+				request.Kind, request.Name = store.NodeToken, node
+			}
+			return nil
+		},
+		RunE: t.anyway(true, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			token, err := client.CreateToken(cmd.Context(), request)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), token)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), token.Token)
+			return err
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&node, "node", "", "for the one machine that is to have this `NAME`")
+	flags.StringVar(&group, "group", "", "for all the machines of the group of this `NAME`")
+	flags.BoolVar(&forAPI, "api", false, "for an operator or a program")
+	flags.StringVar(&request.Name, "name", "", "`NAME` of an API token, for lists and the audit log")
+	flags.BoolVar(&request.ReadOnly, "read-only", false, "an API token that can see states, and neither change anything nor reach a node")
+	flags.StringVar(&request.TTL, "ttl", "", "`DURATION` for which it can be used to join or call (default 24h for a node, else 8760h)")
+	flags.StringVar(&request.ForgetAfter, "forget-after", "", "`DURATION` after which a group's lost or stopped node is forgotten (default 1h)")
+	flags.StringVar(&request.IdempotencyKey, "idempotency-key", "", "print the same token whenever this `KEY` is given again")
+	flags.BoolVar(&asJSON, "json", false, "print JSON, with the ID and expiry")
+	cmd.MarkFlagsOneRequired("node", "group", "api")
+	cmd.MarkFlagsMutuallyExclusive("node", "group", "api")
+	return cmd
+}
+
+func newTokenListCommand(t *target) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the tokens, without their secrets",
+		Example: "  landfall-controller token list --json",
+		Args:    arguments(0),
+		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, _ []string) error {
+			tokens, err := client.Tokens(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), tokens)
+			}
+			rows := [][]string{{"ID", "KIND", "NAME", "STATE", "EXPIRES", "MADE BY"}}
+			for _, token := range tokens {
+				if token.ReadOnly {
+					token.Kind += " (read-only)"
+				}
+				rows = append(rows, []string{token.ID, token.Kind, token.Name, token.State, token.ExpiresAt.Format(time.RFC3339), token.CreatedBy})
+			}
+			return printTable(cmd.OutOrStdout(), rows)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func newTokenRevokeCommand(t *target) *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke ID",
+		Short: "Revoke a token, given its ID or the whole of it",
+		Long: `Revoke a token, given its ID or the whole of it.
+
+The machine that joined with a node token is cut off. Those that joined with a
+group token stay until they are forgotten, and no more can join.`,
+		Example: "  landfall-controller token revoke 5f0c1e9a7b3d2c48",
+		Args:    arguments(0, "ID"),
+		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, args []string) error {
+			id := args[0]
+			if token, err := tunnel.ParseJoinToken(id); err == nil {
+				id = token.ID
+			} else if token, err := tunnel.ParseAPIToken(id); err == nil {
+				id = token.ID
+			}
+			return client.RevokeToken(cmd.Context(), id)
+		}),
+	}
+}

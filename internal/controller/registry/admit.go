@@ -1,0 +1,191 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+// admissionPatience is well inside the time that a node waits for its Welcome.
+const admissionPatience = 8 * time.Second
+
+// errContested stops an admission that would displace a tunnel which may be alive.
+var errContested = errors.New("the node has another tunnel")
+
+// applicant is a connection that has said Hello.
+type applicant struct {
+	*session
+	conn  *tls.Conn
+	hello tunnel.Hello
+	claim claim
+	// rival is the node as it stood when its tunnel was found to be in the way.
+	rival *store.Node
+}
+
+// admit gives the applicant's session the right to speak for a node, or says why not.
+func (r *Registry) admit(ctx context.Context, a *applicant) (*store.Node, error) {
+	node, err := r.tryAdmit(ctx, a)
+	if errors.Is(err, errContested) {
+		// Asked with no transaction open, since the answer can take seconds.
+		if err = r.contest(ctx, a); err == nil {
+			node, err = r.tryAdmit(ctx, a)
+		}
+	}
+	if errors.Is(err, errContested) {
+		return nil, tunnel.Problemf(tunnel.CodeUnavailable, "another connection of this node came at the same moment")
+	}
+	if code := tunnel.CodeOf(err); code != "" && code != tunnel.CodeUnavailable && !a.hello.Check {
+		r.noteRefusal(ctx, a, tunnel.AsProblem(err, ""))
+	}
+	return node, err
+}
+
+func (r *Registry) tryAdmit(ctx context.Context, a *applicant) (admitted *store.Node, err error) {
+	select {
+	case r.admissions <- struct{}{}:
+		defer func() { <-r.admissions }()
+	case <-time.After(admissionPatience):
+		return nil, &tunnel.Problem{Code: tunnel.CodeUnavailable, Reason: "the controller is busy", RetryAfterMS: 1000 + rand.Int64N(4000)}
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if a.claim, err = r.identify(ctx, a); err != nil {
+		return nil, err
+	}
+	durability := store.Durability(a.claim.token != nil)
+	err = r.editNode(ctx, a.claim.name, durability, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		joins, err := r.weigh(ctx, q, &a.claim, node)
+		if err != nil {
+			return err
+		}
+		admitted = cmp.Or(node, &store.Node{Name: a.claim.name})
+		switch {
+		case a.hello.Check:
+			return nil
+		case joins:
+			if err := r.join(ctx, q, a.claim, admitted); err != nil {
+				return err
+			}
+		case r.connected(node) && node.Session != a.hello.Previous && (a.rival == nil || a.rival.Session != node.Session):
+			a.rival = node
+			return errContested
+		}
+		return r.seat(ctx, q, a, admitted)
+	})
+	return admitted, err
+}
+
+func (r *Registry) identify(ctx context.Context, a *applicant) (claim, error) {
+	cert := a.conn.ConnectionState().PeerCertificates[0]
+	key := tunnel.Fingerprint(cert)
+	if a.hello.Token == "" {
+		grant, err := r.ca.VerifyNode(cert, r.now())
+		return claim{name: grant.Node, key: key, tokenID: grant.TokenID}, err
+	}
+	presented, err := tunnel.ParseJoinToken(a.hello.Token)
+	if err != nil {
+		return claim{}, err
+	}
+	token, err := r.recognize(ctx, presented)
+	if err != nil {
+		return claim{}, err
+	}
+	name := token.Name
+	if token.Kind == store.GroupToken {
+		name = memberName(token.Name, a.hello.InstanceID, key)
+	}
+	return claim{name: name, key: key, tokenID: token.ID, token: token}, nil
+}
+
+// weigh judges a claim on what the database says now that the name is locked.
+func (r *Registry) weigh(ctx context.Context, q store.Queries, c *claim, node *store.Node) (joins bool, err error) {
+	banned := false
+	if c.token != nil {
+		if c.token, err = q.Token(ctx, c.tokenID); err != nil {
+			return false, err
+		}
+		if banned, err = q.Banned(ctx, c.tokenID, c.key); err != nil {
+			return false, err
+		}
+	}
+	return judge(*c, node, banned, r.now())
+}
+
+// join makes the claimant the holder of the name.
+func (r *Registry) join(ctx context.Context, q store.Queries, c claim, node *store.Node) error {
+	node.Key, node.TokenID, node.ForgetAfter = c.key, c.tokenID, c.token.ForgetAfter
+	if c.token.Kind == store.GroupToken {
+		node.Group = c.token.Name
+		return nil
+	}
+	node.Group, node.TokenSerial = "", c.token.Serial
+	if node.Awaited != nil && node.Awaited.TokenID == c.tokenID {
+		node.Awaited = nil
+	}
+	c.token.BoundKey = c.key
+	return q.PutToken(ctx, c.token)
+}
+
+// seat makes the applicant's session the only one that may report for the node.
+func (r *Registry) seat(ctx context.Context, q store.Queries, a *applicant, node *store.Node) error {
+	now := r.now()
+	node.Session, node.Replica, node.ConnectedAt = a.id, r.id, now
+	node.InstanceID, node.BootID = storable(a.hello.InstanceID), storable(a.hello.BootID)
+	node.Allow = nil
+	for _, word := range a.hello.Allow[:min(len(a.hello.Allow), 16)] {
+		node.Allow = append(node.Allow, storable(word))
+	}
+	if node.Awaited == nil && (node.Refusal == nil || node.Refusal.Code != tunnel.CodeClone) {
+		node.Refusal = nil
+	}
+	current := tunnel.Fit(a.hello.Status)
+	return r.record(ctx, q, node, update{status: &current, heard: now, bootedAt: a.hello.BootedAt})
+}
+
+// contest returns nil if the tunnel in the applicant's way is dead. A node gives up
+// one tunnel before it opens the next, so a live one means two machines.
+func (r *Registry) contest(ctx context.Context, a *applicant) error {
+	alive, err := r.probe(ctx, a.rival)
+	switch {
+	case err != nil && a.rival.BootID != storable(a.hello.BootID):
+		return tunnel.Problemf(tunnel.CodeUnavailable, "the replica that holds this node's last tunnel does not answer; its lease ends within %s", lease)
+	case !alive:
+		return nil
+	case hasHungUp(a.conn):
+		return tunnel.Problemf(tunnel.CodeUnavailable, "this greeting came after the node had given up on it")
+	}
+	return tunnel.Problemf(tunnel.CodeClone,
+		"another live machine (instance %q) has this node's identity, so one is a copy of the other; give the copy its own token, and run `agent seal` before making an image",
+		a.rival.InstanceID)
+}
+
+func hasHungUp(conn *tls.Conn) bool {
+	_ = conn.SetReadDeadline(time.Now().Add(50 * time.Millisecond))
+	_, err := conn.Read(make([]byte, 1))
+	return !errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// noteRefusal lets the operator see why a machine with a right to a name is not there.
+func (r *Registry) noteRefusal(ctx context.Context, a *applicant, problem *tunnel.Problem) {
+	if a.claim.token == nil && problem.Code != tunnel.CodeClone {
+		return // it will try its token next, and that refusal says more
+	}
+	reason := "instance " + storable(a.hello.InstanceID) + " at " + remoteHost(a.conn) + " was refused: " + problem.Reason
+	err := r.editNode(ctx, a.claim.name, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		if node == nil {
+			return nil
+		}
+		node.Refusal = &store.Incident{At: r.now(), Code: problem.Code, Reason: reason}
+		return q.PutNode(ctx, node)
+	})
+	if err != nil {
+		r.log.Warn("cannot record a refusal", "node", a.claim.name, "error", err)
+	}
+}

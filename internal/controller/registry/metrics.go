@@ -1,0 +1,91 @@
+package registry
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+// censusFreshFor keeps scrapes, which need no token, from loading the database.
+const censusFreshFor = 5 * time.Second
+
+type metrics struct {
+	tunnels          prometheus.Gauge
+	admissions       prometheus.Counter
+	failedHandshakes prometheus.Counter
+	refusals         *prometheus.CounterVec
+	all              []prometheus.Collector
+}
+
+func newMetrics(r *Registry) *metrics {
+	m := &metrics{
+		tunnels:          prometheus.NewGauge(prometheus.GaugeOpts{Name: "landfall_tunnels", Help: "Tunnels that this replica holds."}),
+		admissions:       prometheus.NewCounter(prometheus.CounterOpts{Name: "landfall_admissions_total", Help: "Tunnels that this replica has accepted."}),
+		failedHandshakes: prometheus.NewCounter(prometheus.CounterOpts{Name: "landfall_failed_handshakes_total", Help: "Connections that ended during the TLS handshake."}),
+		refusals:         prometheus.NewCounterVec(prometheus.CounterOpts{Name: "landfall_refusals_total", Help: "Connections refused, by the code of the reason."}, []string{"code"}),
+	}
+	up := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "landfall_database_up", Help: "Whether the database answered last time."}, func() float64 {
+		if r.Healthy() {
+			return 1
+		}
+		return 0
+	})
+	nodes := &census{registry: r, desc: prometheus.NewDesc("landfall_nodes", "Nodes of the whole fleet, by state.", []string{"state"}, nil)}
+	m.all = []prometheus.Collector{m.tunnels, m.admissions, m.failedHandshakes, m.refusals, up, nodes}
+	return m
+}
+
+// Collectors returns the registry's metrics. None names a node.
+func (r *Registry) Collectors() []prometheus.Collector { return r.metrics.all }
+
+// census counts nodes by state.
+type census struct {
+	registry *Registry
+	desc     *prometheus.Desc
+
+	mu     sync.Mutex
+	counts map[status.State]int
+	taken  time.Time
+}
+
+func (c *census) Describe(descs chan<- *prometheus.Desc) { descs <- c.desc }
+
+func (c *census) Collect(out chan<- prometheus.Metric) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.taken) > censusFreshFor {
+		c.counts = c.count()
+		c.taken = time.Now()
+	}
+	for state, count := range c.counts {
+		out <- prometheus.MustNewConstMetric(c.desc, prometheus.GaugeValue, float64(count), string(state))
+	}
+}
+
+// count returns nothing, rather than zeros, if the database does not answer.
+func (c *census) count() map[status.State]int {
+	if !c.registry.Healthy() {
+		return nil
+	}
+	nodes, err := c.registry.Nodes(context.Background())
+	if err != nil {
+		return nil
+	}
+	counts := map[status.State]int{
+		status.Unconfigured: 0, status.Starting: 0, status.Ready: 0, status.Degraded: 0, status.Failed: 0,
+		status.Draining: 0, status.Drained: 0, status.Expected: 0, status.Stopped: 0, status.Lost: 0,
+	}
+	for _, node := range nodes {
+		// A node chooses its own state, and must not be able to mint labels.
+		if _, known := counts[node.State]; known {
+			counts[node.State]++
+		} else {
+			counts["other"]++
+		}
+	}
+	return counts
+}

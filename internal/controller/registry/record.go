@@ -1,0 +1,172 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+const (
+	maxSaves  = 4
+	maxEvents = 40
+	maxHomes  = 32
+)
+
+// update is what a session has learnt and the database has not.
+type update struct {
+	status          *status.Status
+	goodbye, closed bool
+	heard           time.Time
+	// bootedAt comes with a session's first update.
+	bootedAt time.Time
+}
+
+// then returns the one update that has the effect of u followed by later.
+func (u update) then(later update) update {
+	later.status = cmp.Or(later.status, u.status)
+	later.goodbye, later.closed = u.goodbye || later.goodbye, u.closed || later.closed
+	return later
+}
+
+// queue keeps only the sum of a session's updates, so that neither a talkative
+// node nor a long outage of the database makes anything grow.
+func (r *Registry) queue(s *session, u update) {
+	r.mu.Lock()
+	r.unsaved[s] = r.unsaved[s].then(u)
+	r.mu.Unlock()
+	nudge(r.flushNow)
+}
+
+func (r *Registry) keepSaving(ctx context.Context) {
+	for {
+		select {
+		case <-r.flushNow:
+			r.save(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// save writes the queued updates. Those that fail wait for the next upkeep.
+func (r *Registry) save(ctx context.Context) {
+	r.mu.Lock()
+	batch := r.unsaved
+	r.unsaved = map[*session]update{}
+	r.mu.Unlock()
+
+	var saves errgroup.Group
+	saves.SetLimit(maxSaves)
+	for s, u := range batch {
+		saves.Go(func() error {
+			var err error
+			postponed := !r.Healthy()
+			if !postponed {
+				err = r.saveOne(ctx, s, u)
+			}
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if later, ok := r.unsaved[s]; ok {
+				u = u.then(later)
+			}
+			switch {
+			case postponed || err != nil:
+				r.unsaved[s] = u
+			case u.closed:
+				delete(r.sessions, s.id)
+			}
+			return err
+		})
+	}
+	if err := saves.Wait(); err != nil && ctx.Err() == nil {
+		r.log.Warn("cannot save what nodes have reported; will try again", "error", err)
+	}
+}
+
+func (r *Registry) saveOne(ctx context.Context, s *session, u update) error {
+	return r.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		if node == nil || node.Session != s.id {
+			return nil // a later tunnel has spoken, and this one's news is old
+		}
+		return r.record(ctx, q, node, u)
+	})
+}
+
+// record applies an update to a node and to its current boot.
+func (r *Registry) record(ctx context.Context, q store.Queries, node *store.Node, u update) error {
+	boot, err := q.Boot(ctx, node.Name, node.BootID)
+	if err != nil {
+		return err
+	}
+	boot = cmp.Or(boot, &store.Boot{ID: node.BootID, BootedAt: u.bootedAt})
+	u.applyTo(node, boot)
+	if err := q.PutBoot(ctx, node.Name, boot); err != nil {
+		return err
+	}
+	return q.PutNode(ctx, node)
+}
+
+func (u update) applyTo(node *store.Node, boot *store.Boot) {
+	node.LastSeen = u.heard
+	if s := u.status; s != nil {
+		boot.Status = *s
+		node.Goodbye, node.AgentVersion = false, storable(s.AgentVersion)
+		node.Reported = status.Condition{State: status.State(storable(string(s.State))), Since: s.Since, Code: storable(s.Code), Reason: tunnel.Clip(s.Reason, 1000)}
+		noteHomes(node, s.Volumes, u.heard)
+		addEvent(boot, node.Reported, u.heard)
+	}
+	if u.goodbye {
+		node.Goodbye = true
+		addEvent(boot, status.Condition{State: status.Stopped}, u.heard)
+	}
+	if u.closed {
+		node.Replica = ""
+		if !node.Goodbye {
+			addEvent(boot, status.Condition{State: status.Lost}, u.heard)
+		}
+	}
+}
+
+// addEvent notes a change of state. A long boot keeps its beginning and its end.
+func addEvent(boot *store.Boot, event status.Condition, at time.Time) {
+	if n := len(boot.Events); n > 0 && boot.Events[n-1].State == event.State {
+		return
+	}
+	event.Since = at
+	if boot.Events = append(boot.Events, event); len(boot.Events) > maxEvents {
+		boot.Events = slices.Delete(boot.Events, maxEvents/4, maxEvents/4+1)
+	}
+}
+
+// noteHomes remembers which filesystem each home is, across machines.
+func noteHomes(node *store.Node, volumes []status.Volume, now time.Time) {
+	for _, volume := range volumes {
+		if !volume.Home || volume.State != status.Mounted || volume.UUID == "" {
+			continue
+		}
+		path, uuid := storable(volume.Path), storable(volume.UUID)
+		home, known := node.Homes[path]
+		switch {
+		case home.UUID == uuid || (!known && len(node.Homes) >= maxHomes):
+			continue
+		case !known || home.Former == uuid:
+			home = store.Home{UUID: uuid}
+		default:
+			home = store.Home{UUID: uuid, Former: home.UUID, ChangedAt: now}
+		}
+		if node.Homes == nil {
+			node.Homes = map[string]store.Home{}
+		}
+		node.Homes[path] = home
+	}
+}
+
+// storable makes a node's short text fit for any column, log line or list.
+func storable(text string) string { return status.Printable(tunnel.Clip(text, 200)) }

@@ -1,0 +1,167 @@
+// Package registry owns what a controller knows and decides: who may join, which
+// tunnel speaks for which node, what state each node is in, and how to reach it.
+//
+// The database is the truth. A replica holds tunnels, writes what they report
+// under the session that each was granted, and drops those that the database no
+// longer gives it.
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/controller/authority"
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+// CodeNotFound is the code of the problem of a node or token that does not exist.
+const CodeNotFound = "not_found"
+
+const (
+	// DefaultCertificateLifetime is how long a node's certificate lasts.
+	DefaultCertificateLifetime = 30 * 24 * time.Hour
+
+	defaultUpkeep = 2 * time.Second
+	// lease is how long the nodes of a replica that has fallen silent count as connected.
+	lease           = 15 * time.Second
+	databaseTimeout = 5 * time.Second
+	// Few at a time, so that a returning fleet leaves the database to others too.
+	maxAdmissions = 8
+)
+
+// Options configure a registry. Each has a default.
+type Options struct {
+	// Advertise is the host:port at which nodes and other replicas reach this one.
+	Advertise           string
+	Heartbeat           time.Duration
+	CertificateLifetime time.Duration
+	// Upkeep is how often the replica renews its lease and checks its tunnels
+	// against the database.
+	Upkeep time.Duration
+	Log    *slog.Logger
+	Now    func() time.Time
+}
+
+// Registry is one replica's view of the fleet. Without Serve it holds no tunnels,
+// and can still manage tokens and read nodes.
+type Registry struct {
+	options Options
+	log     *slog.Logger
+	now     func() time.Time
+	store   *store.Store
+	ca      *authority.Authority
+	metrics *metrics
+	// id is new with each process, as are the tunnels that it holds.
+	id string
+
+	admissions chan struct{}
+	upkeepNow  chan struct{}
+	flushNow   chan struct{}
+	workers    sync.WaitGroup
+
+	mu sync.Mutex
+	// sessions has each from before the database does until after it has its end.
+	sessions  map[string]*session
+	unsaved   map[*session]update
+	watchers  map[string]map[chan struct{}]bool
+	announced []string
+	// healthy is whether the database answered the last upkeep.
+	healthy bool
+}
+
+// New returns a registry on a store, making the CA if the store has none.
+func New(ctx context.Context, db *store.Store, options Options) (*Registry, error) {
+	options.Heartbeat = cmp.Or(options.Heartbeat, tunnel.DefaultHeartbeat)
+	options.CertificateLifetime = cmp.Or(options.CertificateLifetime, DefaultCertificateLifetime)
+	options.Upkeep = cmp.Or(options.Upkeep, defaultUpkeep)
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	certificate, key, err := db.Authority(ctx, authority.Generate)
+	if err != nil {
+		return nil, err
+	}
+	ca, err := authority.Load(certificate, key)
+	if err != nil {
+		return nil, err
+	}
+	r := &Registry{
+		options:    options,
+		log:        cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
+		now:        func() time.Time { return options.Now().UTC().Truncate(time.Millisecond) },
+		store:      db,
+		ca:         ca,
+		id:         rand.Text(),
+		admissions: make(chan struct{}, maxAdmissions),
+		upkeepNow:  make(chan struct{}, 1),
+		flushNow:   make(chan struct{}, 1),
+		sessions:   map[string]*session{},
+		unsaved:    map[*session]update{},
+		watchers:   map[string]map[chan struct{}]bool{},
+	}
+	r.metrics = newMetrics(r)
+	return r, nil
+}
+
+// Healthy reports whether the replica can admit nodes, which takes the database.
+func (r *Registry) Healthy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.healthy
+}
+
+// editNode runs change on a node, which is nil if the name is free, with no other
+// edit of that name under way anywhere.
+func (r *Registry) editNode(ctx context.Context, name string, durability store.Durability, change func(context.Context, store.Queries, *store.Node) error) error {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	defer r.changed(name)
+	return r.store.Edit(ctx, name, durability, func(q store.Queries) error {
+		node, err := q.Node(ctx, name)
+		if err != nil {
+			return err
+		}
+		return change(ctx, q, node)
+	})
+}
+
+// edit runs a change that concerns no one node.
+func (r *Registry) edit(ctx context.Context, subject string, change func(context.Context, store.Queries) error) error {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	return r.store.Edit(ctx, "/"+subject, store.Volatile, func(q store.Queries) error { return change(ctx, q) })
+}
+
+func (r *Registry) audit(who, action string, details ...any) {
+	r.log.Info("audit", append([]any{"who", who, "action", action}, details...)...)
+}
+
+func nudge(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// ValidName reports whether a node, group or token may be called this.
+func ValidName(name string) bool {
+	for i, c := range name {
+		if !nameCharacter(c) || (i == 0 && (c == '.' || c == '-' || c == '_')) {
+			return false
+		}
+	}
+	return name != "" && len(name) <= 253
+}
+
+func nameCharacter(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.' || c == '-' || c == '_'
+}
+
+func noSuchNode(name string) error {
+	return tunnel.Problemf(CodeNotFound, "there is no node named %q: no token has been made for it, and no machine of a group has joined under that name", name)
+}

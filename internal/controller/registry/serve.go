@@ -1,0 +1,128 @@
+package registry
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+const (
+	// greetingTimeout is all the time that a stranger gets.
+	greetingTimeout = 15 * time.Second
+	// partingTimeout is how long a peer gets to read why it is being dropped.
+	partingTimeout = 2 * time.Second
+)
+
+// Serve holds tunnels from listener until ctx ends, and closes it. It calls
+// started once nodes can be admitted.
+func (r *Registry) Serve(ctx context.Context, listener net.Listener, started func()) error {
+	defer listener.Close()
+	if !r.store.Shared() {
+		// Whoever held the other leases was this controller, before a crash.
+		if err := r.edit(ctx, "replicas", func(ctx context.Context, q store.Queries) error { return q.EndAllLeases(ctx) }); err != nil {
+			return err
+		}
+	}
+	if err := r.upkeep(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { r.keepUp(ctx) })
+	loops.Go(func() { r.keepSaving(ctx) })
+	loops.Go(func() {
+		<-ctx.Done()
+		_ = listener.Close()
+	})
+	started()
+
+	err := r.accept(ctx, listener)
+	cancel()
+	loops.Wait()
+	r.workers.Wait()
+
+	parting, stop := context.WithTimeout(context.WithoutCancel(ctx), partingTimeout)
+	defer stop()
+	r.save(parting)
+	if err := r.edit(parting, r.id, func(ctx context.Context, q store.Queries) error { return q.EndLease(ctx, r.id) }); err != nil {
+		r.log.Warn("cannot give up the lease, which will run out by itself", "error", err)
+	}
+	return err
+}
+
+func (r *Registry) accept(ctx context.Context, listener net.Listener) error {
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS13,
+		NextProtos: []string{tunnel.NodeProtocol, tunnel.RelayProtocol},
+		// The handshake proves that the peer holds the key. What the certificate is
+		// worth is judged afterwards, where a refusal can carry its reason.
+		ClientAuth:             tls.RequireAnyClientCert,
+		SessionTicketsDisabled: true,
+		GetCertificate:         func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return r.ca.Controller(r.now()) },
+	}
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			r.workers.Go(func() { r.handle(ctx, tls.Server(conn, config)) })
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("cannot accept tunnels: %w", err)
+		default:
+			// Out of file descriptors, most likely. The tunnels already held are worth keeping.
+			r.log.Error("cannot accept a connection", "error", err)
+			select {
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (r *Registry) handle(ctx context.Context, conn *tls.Conn) {
+	defer conn.NetConn().Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })()
+	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+	if err := conn.HandshakeContext(ctx); err != nil {
+		// Routine: a node races several replicas, and drops the slower ones.
+		r.metrics.failedHandshakes.Inc()
+		return
+	}
+	switch conn.ConnectionState().NegotiatedProtocol {
+	case tunnel.NodeProtocol:
+		r.serveNode(ctx, conn)
+	case tunnel.RelayProtocol:
+		r.serveRelay(ctx, conn)
+	}
+}
+
+// refuse tells a peer why it is not welcome.
+func (r *Registry) refuse(conn *tls.Conn, name string, err error) {
+	problem, ok := errors.AsType[*tunnel.Problem](err)
+	if !ok {
+		// The details of the database are not for strangers.
+		problem = tunnel.Problemf(tunnel.CodeUnavailable, "the controller cannot use its database")
+	}
+	r.metrics.refusals.WithLabelValues(problem.Code).Inc()
+	r.log.Warn("refused", "node", name, "from", remoteHost(conn), "code", problem.Code, "reason", err)
+	_ = conn.SetDeadline(time.Now().Add(partingTimeout))
+	if tunnel.NewStream(conn).Send(tunnel.Welcome{Notice: tunnel.Notice{Refusal: problem}, Time: r.now()}) == nil {
+		// Closing with input unread would reset the connection, and lose the refusal.
+		_ = conn.CloseWrite()
+		_, _ = io.CopyN(io.Discard, conn, 4*tunnel.MaxFrame)
+	}
+}
+
+func remoteHost(conn net.Conn) string {
+	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	return host
+}

@@ -1,0 +1,318 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+// Defaults for a TokenSpec.
+const (
+	DefaultNodeTTL     = 24 * time.Hour
+	DefaultTTL         = 365 * 24 * time.Hour
+	DefaultForgetAfter = time.Hour
+)
+
+const maxTokenName = 128
+
+// TokenSpec asks for a token.
+type TokenSpec struct {
+	Kind, Name string
+	// TTL bounds the first use of a node token, and every use of the other kinds.
+	TTL         time.Duration
+	ForgetAfter time.Duration
+	ReadOnly    bool
+	// IdempotencyKey makes a repeated request give the same token.
+	IdempotencyKey string
+}
+
+// TokenInfo describes a token.
+type TokenInfo struct {
+	ID   string `json:"id"`
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// State is valid, used, expired or revoked.
+	State       string    `json:"state"`
+	ReadOnly    bool      `json:"read_only,omitempty"`
+	ForgetAfter string    `json:"forget_after,omitempty"`
+	CreatedBy   string    `json:"created_by"`
+	CreatedAt   time.Time `json:"created_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+	// Token is given only by CreateToken.
+	Token string `json:"token,omitempty"`
+}
+
+const (
+	tokenValid   = "valid"
+	tokenUsed    = "used"
+	tokenExpired = "expired"
+	tokenRevoked = "revoked"
+)
+
+func describeToken(t *store.Token, now time.Time) TokenInfo {
+	info := TokenInfo{ID: t.ID, Kind: t.Kind, Name: t.Name, State: tokenValid, ReadOnly: t.ReadOnly, CreatedBy: t.CreatedBy, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt}
+	if t.ForgetAfter > 0 {
+		info.ForgetAfter = t.ForgetAfter.String()
+	}
+	switch {
+	case t.Revoked:
+		info.State = tokenRevoked
+	case t.BoundKey != "":
+		info.State = tokenUsed
+	case now.After(t.ExpiresAt):
+		info.State = tokenExpired
+	}
+	return info
+}
+
+func (spec TokenSpec) complete() (TokenSpec, error) {
+	invalid := func(reason string) (TokenSpec, error) { return spec, tunnel.Problemf(tunnel.CodeInvalid, "%s", reason) }
+	switch {
+	case spec.TTL < 0 || spec.ForgetAfter < 0:
+		return invalid("a duration must be positive")
+	case spec.ForgetAfter != 0 && spec.Kind != store.GroupToken:
+		return invalid("only the nodes of a group token are forgotten after a time")
+	case spec.ReadOnly && spec.Kind != store.APIToken:
+		return invalid("only an API token can be read-only")
+	}
+	switch spec.Kind {
+	case store.NodeToken:
+		spec.TTL = cmp.Or(spec.TTL, DefaultNodeTTL)
+	case store.GroupToken:
+		spec.TTL, spec.ForgetAfter = cmp.Or(spec.TTL, DefaultTTL), max(cmp.Or(spec.ForgetAfter, DefaultForgetAfter), time.Millisecond)
+	case store.APIToken:
+		spec.TTL, spec.Name = cmp.Or(spec.TTL, DefaultTTL), cmp.Or(spec.Name, "api")
+	default:
+		return invalid("the kind of a token is node, group or api")
+	}
+	if !ValidName(spec.Name) || len(spec.Name) > maxTokenName {
+		return invalid("a name has 1 to 128 letters, digits, dots, dashes and underscores, and begins with a letter or digit")
+	}
+	return spec, nil
+}
+
+// CreateToken makes a token, or returns the one that the same idempotency key
+// made before, unless that is revoked or expired unused.
+func (r *Registry) CreateToken(ctx context.Context, who string, spec TokenSpec) (info TokenInfo, created bool, err error) {
+	if spec, err = spec.complete(); err != nil {
+		return info, false, err
+	}
+	err = r.editNode(ctx, spec.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		earlier, err := q.TokensFor(ctx, spec.Kind, spec.Name)
+		if err != nil {
+			return err
+		}
+		if repeated := r.findRepeat(spec, earlier); repeated != nil {
+			info = r.reveal(repeated, r.deriveSecret(repeated.ID, spec.IdempotencyKey))
+			return nil
+		}
+		token, secret := r.mint(who, spec)
+		if len(earlier) > 0 {
+			token.Serial = earlier[0].Serial + 1
+		}
+		info, created = r.reveal(token, secret), true
+		if err := q.PutToken(ctx, token); err != nil || spec.Kind != store.NodeToken {
+			return err
+		}
+		node = cmp.Or(node, &store.Node{Name: spec.Name})
+		node.Awaited, node.Refusal = awaiting(token), nil
+		return q.PutNode(ctx, node)
+	})
+	if err != nil {
+		return TokenInfo{}, false, err
+	}
+	r.audit(who, "token create", "kind", spec.Kind, "name", spec.Name, "token_id", info.ID, "repeated", !created)
+	return info, created, nil
+}
+
+func (r *Registry) findRepeat(spec TokenSpec, earlier []store.Token) *store.Token {
+	for _, token := range earlier {
+		state := describeToken(&token, r.now()).State
+		if spec.IdempotencyKey != "" && token.RequestHash == r.requestHash(spec) && (state == tokenValid || state == tokenUsed) {
+			return &token
+		}
+	}
+	return nil
+}
+
+// requestHash covers ReadOnly, so that asking for less never gets a token that can do more.
+func (r *Registry) requestHash(spec TokenSpec) string {
+	power := "full"
+	if spec.ReadOnly {
+		power = "read-only"
+	}
+	return hex.EncodeToString(r.ca.Derive("request", power, spec.IdempotencyKey))
+}
+
+// deriveSecret lets a repeated request be answered although no secret is stored:
+// it takes the idempotency key, which is not stored either.
+func (r *Registry) deriveSecret(id, idempotencyKey string) string {
+	return base64.RawURLEncoding.EncodeToString(r.ca.Derive("secret", id, idempotencyKey))
+}
+
+func (r *Registry) mint(who string, spec TokenSpec) (*store.Token, string) {
+	id := make([]byte, tunnel.TokenIDSize)
+	_, _ = rand.Read(id) // cannot fail
+	now := r.now()
+	token := &store.Token{
+		ID: hex.EncodeToString(id), Kind: spec.Kind, Name: spec.Name, Serial: 1, ReadOnly: spec.ReadOnly,
+		ForgetAfter: spec.ForgetAfter, CreatedBy: who, CreatedAt: now, ExpiresAt: now.Add(spec.TTL),
+	}
+	if spec.IdempotencyKey != "" {
+		token.RequestHash = r.requestHash(spec)
+	}
+	secret := r.deriveSecret(token.ID, cmp.Or(spec.IdempotencyKey, rand.Text()+rand.Text()))
+	token.SecretHash = hashSecret(secret)
+	return token, secret
+}
+
+func (r *Registry) reveal(token *store.Token, secret string) TokenInfo {
+	whole := tunnel.Token{ID: token.ID, Secret: secret}
+	if token.Kind != store.APIToken {
+		whole.CA = r.ca.Fingerprint()
+	}
+	info := describeToken(token, r.now())
+	info.Token = whole.Encode()
+	return info
+}
+
+func hashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+func awaiting(token *store.Token) *store.Awaited {
+	return &store.Awaited{TokenID: token.ID, Since: token.CreatedAt, ExpiresAt: token.ExpiresAt}
+}
+
+// recognize returns the record of a token whose secret is right. It says the same
+// of a wrong secret as of a wrong ID.
+func (r *Registry) recognize(ctx context.Context, presented tunnel.Token) (*store.Token, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	token, err := r.store.Token(ctx, presented.ID)
+	if err != nil {
+		return nil, err
+	}
+	if token == nil || subtle.ConstantTimeCompare([]byte(token.SecretHash), []byte(hashSecret(presented.Secret))) != 1 ||
+		(token.Kind == store.APIToken) != (presented.CA == "") {
+		return nil, tunnel.Problemf(tunnel.CodeTokenUnknown, "token %s is not one that these controllers know; make a new one", presented.ID)
+	}
+	return token, nil
+}
+
+func expired(token *store.Token) error {
+	return tunnel.Problemf(tunnel.CodeTokenExpired, "token %s expired at %s; make a new one", token.ID, token.ExpiresAt.Format(time.RFC3339))
+}
+
+func revoked(token *store.Token) *tunnel.Problem {
+	return tunnel.Problemf(tunnel.CodeTokenRevoked, "token %s has been revoked; make a new one", token.ID)
+}
+
+// Authenticate checks an API token.
+func (r *Registry) Authenticate(ctx context.Context, text string) (TokenInfo, error) {
+	presented, err := tunnel.ParseAPIToken(text)
+	if err != nil {
+		return TokenInfo{}, err
+	}
+	token, err := r.recognize(ctx, presented)
+	switch {
+	case err != nil:
+		return TokenInfo{}, err
+	case token.Revoked:
+		return TokenInfo{}, revoked(token)
+	case r.now().After(token.ExpiresAt):
+		return TokenInfo{}, expired(token)
+	}
+	return describeToken(token, r.now()), nil
+}
+
+// Tokens lists the tokens, oldest first.
+func (r *Registry) Tokens(ctx context.Context) ([]TokenInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	tokens, err := r.store.Tokens(ctx)
+	infos := make([]TokenInfo, len(tokens))
+	for i := range tokens {
+		infos[i] = describeToken(&tokens[i], r.now())
+	}
+	return infos, err
+}
+
+// RevokeToken ends a token. The machine that joined with a node token is cut off;
+// those that joined with a group token stay.
+func (r *Registry) RevokeToken(ctx context.Context, who, id string) error {
+	if len(id) != 2*tunnel.TokenIDSize || strings.Trim(id, "0123456789abcdef") != "" {
+		// Not quoted: it may be a whole token.
+		return tunnel.Problemf(tunnel.CodeInvalid, "that is not the ID of a token; `landfall-controller token list` shows them")
+	}
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	found, err := r.store.Token(ctx, id)
+	if err != nil {
+		return err
+	}
+	if found == nil {
+		return tunnel.Problemf(CodeNotFound, "there is no token %s; `landfall-controller token list` shows them", id)
+	}
+	err = r.editNode(ctx, found.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		tokens, err := revokeAmong(ctx, q, found.Kind, found.Name, func(t store.Token) bool { return t.ID == id })
+		if err != nil || found.Kind != store.NodeToken || node == nil {
+			return err
+		}
+		r.withdraw(node, found, tokens)
+		return q.PutNode(ctx, node)
+	})
+	if err == nil {
+		r.audit(who, "token revoke", "kind", found.Kind, "name", found.Name, "token_id", id)
+		nudge(r.upkeepNow)
+	}
+	return err
+}
+
+// revokeAmong revokes the chosen tokens of a name, and returns all of them, newest first.
+func revokeAmong(ctx context.Context, q store.Queries, kind, name string, chosen func(store.Token) bool) ([]store.Token, error) {
+	tokens, err := q.TokensFor(ctx, kind, name)
+	if err != nil {
+		return nil, err
+	}
+	for i := range tokens {
+		if token := &tokens[i]; chosen(*token) && !token.Revoked {
+			token.Revoked = true
+			if err := q.PutToken(ctx, token); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return tokens, nil
+}
+
+// withdraw takes from a node what a revoked token gave it.
+func (r *Registry) withdraw(node *store.Node, token *store.Token, all []store.Token) {
+	if node.TokenID == token.ID {
+		node.LastSeen = lastSeen(node)
+		node.Key, node.Session, node.Replica = "", "", ""
+		node.Refusal = &store.Incident{At: r.now(), Code: tunnel.CodeTokenRevoked, Reason: revoked(token).Reason}
+	}
+	if node.Awaited == nil || node.Awaited.TokenID != token.ID {
+		return
+	}
+	for _, other := range all {
+		if !other.Revoked && other.Serial > node.TokenSerial {
+			node.Awaited = awaiting(&other)
+			return
+		}
+	}
+	if node.Awaited.Revoked = true; node.TokenID != "" {
+		node.Awaited = nil
+	}
+}

@@ -1,0 +1,142 @@
+package registry
+
+import (
+	"context"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/controller/authority"
+	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+)
+
+const (
+	// upkeepsPerSweep comes to a minute, by when every node that is alive has found
+	// a controller that has come back.
+	upkeepsPerSweep = 30
+	// keepExpired is how long a dead token is still listed, and named as expired.
+	keepExpired = 30 * 24 * time.Hour
+)
+
+func (r *Registry) keepUp(ctx context.Context) {
+	ticker := time.NewTicker(r.options.Upkeep)
+	defer ticker.Stop()
+	for healthyTicks := 0; ; {
+		select {
+		case <-ticker.C:
+			healthyTicks++
+		case <-r.upkeepNow:
+		case <-ctx.Done():
+			return
+		}
+		// Nodes are not forgotten for an absence that was the controller's own.
+		if r.upkeep(ctx) != nil {
+			healthyTicks = 0
+		} else if healthyTicks >= upkeepsPerSweep {
+			healthyTicks = 0
+			if err := r.sweep(ctx); err != nil && ctx.Err() == nil {
+				r.log.Warn("cannot clear away old nodes and tokens", "error", err)
+			}
+		}
+	}
+}
+
+// upkeep renews the lease, and brings the tunnels and the database into agreement.
+func (r *Registry) upkeep(ctx context.Context) error {
+	// Taken first: each of these was in the database before it is read.
+	held := r.liveSessions()
+	var addresses []string
+	var holdings []store.Holding
+	err := r.edit(ctx, r.id, func(ctx context.Context, q store.Queries) (err error) {
+		if err = q.RenewLease(ctx, r.id, r.options.Advertise, lease); err != nil {
+			return err
+		}
+		if addresses, err = q.LiveAddresses(ctx); err != nil {
+			return err
+		}
+		holdings, err = q.Holdings(ctx, r.id)
+		return err
+	})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil {
+		if r.healthy {
+			r.log.Error("the database does not answer; tunnels are kept, and no node is admitted", "error", err)
+		}
+		r.healthy = false
+		return err
+	}
+	if !r.healthy {
+		r.log.Info("the database answers")
+	}
+	r.healthy, r.announced = true, addresses
+	r.reconcile(held, holdings)
+	nudge(r.flushNow)
+	return nil
+}
+
+func (r *Registry) liveSessions() map[*session]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	live := make(map[*session]bool, len(r.sessions))
+	for _, s := range r.sessions {
+		if s.live {
+			live[s] = true
+		}
+	}
+	return live
+}
+
+// reconcile is called with the lock held.
+func (r *Registry) reconcile(held map[*session]bool, holdings []store.Holding) {
+	for _, holding := range holdings {
+		if s := r.sessions[holding.Session]; s != nil {
+			delete(held, s)
+			continue
+		}
+		orphan := &session{id: holding.Session, grant: authority.Grant{Node: holding.Node}}
+		r.unsaved[orphan] = update{closed: true, heard: r.now()}
+	}
+	for s := range held {
+		if s.live && !s.dropped {
+			s.dropped = true
+			r.workers.Go(func() {
+				// The node asks again at once, and the refusal then says exactly why.
+				s.dismiss(tunnel.Problemf(tunnel.CodeSessionEnded, "the node was forgotten or replaced, or its token was revoked"))
+			})
+		}
+	}
+}
+
+// sweep forgets the nodes of groups that have stayed away, and what nothing needs.
+func (r *Registry) sweep(ctx context.Context) error {
+	// Well inside the lease, which is not renewed meanwhile. The rest can wait.
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	overdue := func(node *store.Node) bool {
+		return node != nil && node.ForgetAfter > 0 && node.Awaited == nil && !r.connected(node) && r.now().Sub(lastSeen(node)) > node.ForgetAfter
+	}
+	absent, err := r.store.AbsentMembers(ctx)
+	if err != nil {
+		return err
+	}
+	for _, candidate := range absent {
+		if !overdue(&candidate) {
+			continue
+		}
+		err := r.editNode(ctx, candidate.Name, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+			if !overdue(node) {
+				return nil
+			}
+			r.audit("the controller", "forget", "node", node.Name, "absent_for", node.ForgetAfter)
+			return q.DeleteNode(ctx, node.Name)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return r.edit(ctx, "prune", func(ctx context.Context, q store.Queries) error { return q.Prune(ctx, r.now().Add(-keepExpired)) })
+}

@@ -1,0 +1,37 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// RenewLease says that a replica is alive, and will be for so long.
+func (q Queries) RenewLease(ctx context.Context, id, address string, lease time.Duration) error {
+	return q.exec(ctx, `INSERT INTO replicas (id, address, seen_at, expires_at) VALUES ($1, $2, `+q.now+`, `+q.now+` + $3)
+		ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at, expires_at = excluded.expires_at`, id, address, lease.Milliseconds())
+}
+
+// EndLease says that a replica has stopped.
+func (q Queries) EndLease(ctx context.Context, id string) error {
+	return q.exec(ctx, `UPDATE replicas SET expires_at = 0 WHERE id = $1`, id)
+}
+
+// EndAllLeases says that every replica has stopped.
+func (q Queries) EndAllLeases(ctx context.Context) error {
+	return q.exec(ctx, `UPDATE replicas SET expires_at = 0`)
+}
+
+// LiveAddresses returns where the replicas whose leases hold can be reached.
+func (q Queries) LiveAddresses(ctx context.Context) ([]string, error) {
+	return list(ctx, q, scanString, `SELECT DISTINCT address FROM replicas WHERE address <> '' AND expires_at > `+q.now+` ORDER BY address`)
+}
+
+// Holding is a tunnel that the database believes a replica to hold.
+type Holding struct{ Session, Node string }
+
+// Holdings returns the tunnels of one replica.
+func (q Queries) Holdings(ctx context.Context, replica string) ([]Holding, error) {
+	scan := func(rows *sql.Rows, h *Holding) error { return rows.Scan(&h.Session, &h.Node) }
+	return list(ctx, q, scan, `SELECT session, name FROM nodes WHERE replica = $1`, replica)
+}

@@ -1,0 +1,220 @@
+// Package store owns the controller's database, which is SQLite for a lone
+// controller and PostgreSQL for replicas. It keeps records and decides nothing.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+	"github.com/pressly/goose/v3/lock"
+	_ "modernc.org/sqlite" // the driver
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Store is an open database. Its own Queries are for reading: all writing is done
+// inside Edit.
+type Store struct {
+	Queries
+	reader, writer *sql.DB
+	postgres       bool
+}
+
+// Queries runs statements, on the database or in a transaction.
+type Queries struct {
+	db interface {
+		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	}
+	// now is SQL for the database's clock, so that no lease depends on replicas agreeing.
+	now string
+}
+
+// OpenSQLite opens the file at an absolute path. No other process may be opening
+// it at the same time.
+func OpenSQLite(ctx context.Context, path string) (*Store, error) {
+	address := url.URL{Scheme: "file", Path: path, RawQuery: "_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)"}
+	writer, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, err
+	}
+	writer.SetMaxOpenConns(1) // queueing here is fair, and SQLite's own waiting is not
+	reader, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, errors.Join(err, writer.Close())
+	}
+	reader.SetMaxOpenConns(4)
+	reader.SetMaxIdleConns(4)
+	s := &Store{Queries: Queries{db: reader, now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)"}, reader: reader, writer: writer}
+	if err := s.migrate(ctx, goose.DialectSQLite3); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", path, err), s.Close())
+	}
+	return s, nil
+}
+
+// OpenPostgres opens the database at a URL. Replicas may start together.
+func OpenPostgres(ctx context.Context, address string) (*Store, error) {
+	config, err := pgx.ParseConfig(address)
+	if err != nil {
+		// The parser's message may quote the password.
+		return nil, errors.New("the database's URL cannot be read; it should be like postgres://USER@HOST/NAME")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 5 * time.Second
+	}
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(16)
+	db.SetMaxIdleConns(16)
+	db.SetConnMaxIdleTime(time.Minute)
+	s := &Store{Queries: Queries{db: db, now: "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"}, reader: db, writer: db, postgres: true}
+	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 120))
+	if err == nil {
+		err = s.migrate(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker))
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the database %s on %s: %w", config.Database, config.Host, err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Store) migrate(ctx context.Context, dialect goose.Dialect, options ...goose.ProviderOption) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, s.writer, files, options...)
+	if err != nil {
+		return err
+	}
+	if _, err := provider.Up(ctx); err != nil {
+		return err
+	}
+	current, known, err := provider.GetVersions(ctx)
+	if err == nil && current > known {
+		return fmt.Errorf("its schema is version %d, and this controller knows only up to %d; upgrade landfall-controller", current, known)
+	}
+	return err
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
+
+// Shared reports whether other replicas may be using the database.
+func (s *Store) Shared() bool { return s.postgres }
+
+// Durability says whether a transaction must survive a power cut.
+type Durability bool
+
+const (
+	// Durable is for credentials and names.
+	Durable Durability = true
+	// Volatile is for what the nodes would say again, and spares a flush of the disk.
+	Volatile Durability = false
+)
+
+// Edit runs change in a transaction, which is undone if it returns an error.
+// Edits of one subject run one at a time, across all replicas.
+func (s *Store) Edit(ctx context.Context, subject string, durability Durability, change func(Queries) error) error {
+	conn, err := s.writer.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if !s.postgres {
+		level := map[Durability]string{Durable: "FULL", Volatile: "NORMAL"}[durability]
+		if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+level); err != nil {
+			return err
+		}
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if s.postgres {
+		// The time-out frees the lock of a replica that is cut off while it holds it.
+		setup := `SELECT set_config('idle_in_transaction_session_timeout', '5s', true), pg_advisory_xact_lock(hashtextextended($1, 0))`
+		if durability == Volatile {
+			setup += `, set_config('synchronous_commit', 'off', true)`
+		}
+		if _, err := tx.ExecContext(ctx, setup, subject); err != nil {
+			return err
+		}
+	}
+	if err := change(Queries{db: tx, now: s.now}); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// Authority returns the CA's certificate and key, which create makes the first time.
+func (s *Store) Authority(ctx context.Context, create func() (certificate, key string, err error)) (certificate, key string, err error) {
+	err = s.Edit(ctx, "/authority", Durable, func(q Queries) error {
+		found, err := list(ctx, q, func(rows *sql.Rows, _ *struct{}) error { return rows.Scan(&certificate, &key) },
+			`SELECT certificate, private_key FROM authority WHERE id = 1`)
+		if err != nil || len(found) > 0 {
+			return err
+		}
+		if certificate, key, err = create(); err != nil {
+			return err
+		}
+		return q.exec(ctx, `INSERT INTO authority (id, certificate, private_key) VALUES (1, $1, $2)`, certificate, key)
+	})
+	return certificate, key, err
+}
+
+func (q Queries) exec(ctx context.Context, query string, args ...any) error {
+	_, err := q.db.ExecContext(ctx, query, args...)
+	return err
+}
+
+func list[T any](ctx context.Context, q Queries, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
+	rows, err := q.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []T
+	for rows.Next() {
+		var item T
+		if err := scan(rows, &item); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, rows.Err()
+}
+
+// only turns a list of one into its item, and an empty one into nil.
+func only[T any](items []T, err error) (*T, error) {
+	if err != nil || len(items) == 0 {
+		return nil, err
+	}
+	return &items[0], nil
+}
+
+func scanString(rows *sql.Rows, text *string) error { return rows.Scan(text) }
+
+func toMillis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+func fromMillis(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
+}
