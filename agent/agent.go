@@ -48,6 +48,7 @@ type daemon struct {
 	pulse   *pulse
 	memory  *memory
 	signs   signs
+	quit    context.CancelFunc
 	// wake tells the boot that something it may be waiting for has happened.
 	wake chan struct{}
 
@@ -60,7 +61,8 @@ type daemon struct {
 }
 
 // Run provisions the machine that it runs on, and then watches it until ctx ends.
-// Steps and mounts outlive it, and the next Run takes them over.
+// It may return nil sooner, to be started afresh. Steps and mounts outlive it, and
+// the next Run takes them over.
 func Run(ctx context.Context, options Options) error {
 	lock, err := claimMachine()
 	if err != nil {
@@ -71,8 +73,10 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
 	d := &daemon{
-		Options: options, systemd: systemd.NewManager(), board: newBoard(), pulse: newPulse(),
+		Options: options, quit: quit, systemd: systemd.NewManager(), board: newBoard(), pulse: newPulse(),
 		memory: recall(runDir + "/boot.json"), wake: make(chan struct{}, 1), configured: make(chan struct{}),
 	}
 	if d.Log == nil {
@@ -172,7 +176,7 @@ func (d *daemon) report(ctx context.Context) {
 	})
 	err := uplink.Run(ctx, uplink.Options{
 		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
-		Allow: settings.Allow, StateDir: stateDir + "/identity", InstanceID: d.setup.instance.ID, Node: d, Wake: changed,
+		Allow: settings.Allow, StateDir: stateDir + "/identity", InstanceID: d.setup.instance.ID, Node: d, Wake: changed, Log: d.Log,
 		Report:   func(link status.Controller) { d.board.update(func(f *facts) { f.controller = link }) },
 		Stopping: func() bool { return d.board.read().shuttingDown },
 	})

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
-	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/plan"
 )
@@ -37,8 +36,6 @@ type boot struct {
 	work sync.WaitGroup
 	// goingDown is set when systemd has refused a step because of a shutdown.
 	goingDown atomic.Bool
-	// byCloudInit is set when cloud-init has provisioned this instance.
-	byCloudInit bool
 	// started holds the units that are known to have no job left.
 	started map[string]bool
 }
@@ -99,7 +96,6 @@ func (b *boot) phases() []phase {
 func (b *boot) run(ctx context.Context) {
 	defer b.work.Wait()
 	defer b.pulse.rest(bootLoop)
-	b.byCloudInit = cloudinit.AlreadyProvisioned(b.instance.ID)
 	phases := b.phases()
 	for {
 		var blocked wait

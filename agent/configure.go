@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -29,6 +28,8 @@ type setup struct {
 	unconfigured bool
 	// unknown is set when the platform could not be read, so that this may be any instance.
 	unknown bool
+	// byCloudInit is set when cloud-init has provisioned this instance.
+	byCloudInit bool
 
 	volumes []volumes.Volume
 	mounts  *volumes.Manager
@@ -38,6 +39,7 @@ type setup struct {
 // configure is stage 1 of the boot. It fails only when ctx ends: whatever else
 // goes wrong is shown in the status, and the machine still gets what it can.
 func (d *daemon) configure(ctx context.Context) (*setup, error) {
+	d.warnOfSigns(cloudinit.Start())
 	hostKey := new(modules.RSAKey)
 	if _, err := os.Stat("/etc/ssh/ssh_host_rsa_key"); err != nil {
 		d.tasks.Go(func() { _ = hostKey.Prepare() })
@@ -55,11 +57,15 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 			f.controller.Condition = f.controller.Become(status.Connecting, "", "", time.Now())
 		}
 	})
-	d.signalBegun(s)
+	if s.unconfigured {
+		d.warnOfSigns(cloudinit.Disable())
+	} else {
+		d.warnOfSigns(cloudinit.Begin(s.instance, s.config))
+	}
 
 	s.volumes = volumes.Plan(s.config)
 	s.mounts = volumes.New(volumes.Options{
-		Config: s.config, Platform: s.instance.Platform, InstanceID: s.instance.ID,
+		Config: s.config, InstanceID: s.instance.ID, ConfigValid: !s.problem.isSet() && !s.unconfigured, Provisioned: s.byCloudInit,
 		StateDir: stateDir + "/volumes", Systemd: d.systemd, Warn: d.board.warn,
 		Beat: func() { d.pulse.beat(volumesLoop) },
 		Report: func(report []status.Volume) {
@@ -86,15 +92,17 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 	if err != nil {
 		d.warn("image_unreadable", "%v", err)
 	}
-	input := userdata.Input{Image: image, Fetch: d.fetchInclude}
+	options := platform.Options{
+		StateDir: stateDir + "/platform", Systemd: d.systemd, Warn: d.board.warn,
+		NetworkWritten: func() { d.release(networkGate) },
+		Waiting:        func(code, reason string) { d.board.block(cause{code, reason}) },
+	}
+	input := userdata.Input{Image: image}
 	settings, findings := userdata.Load(ctx, input)
 	d.board.update(func(f *facts) { f.deadline = settings.Landfall.Deadline })
 
-	data, err := platform.Discover(ctx, platform.Options{
-		StateDir: stateDir + "/platform", Image: settings, Systemd: d.systemd, Warn: d.board.warn,
-		NetworkWritten: func() { d.release(networkGate) },
-		Waiting:        func(code, reason string) { d.board.block(cause{code, reason}) },
-	})
+	options.Image, input.Fetch = settings, platform.Includes(options)
+	data, err := platform.Discover(ctx, options)
 	s := &setup{config: settings}
 	switch {
 	case err != nil:
@@ -102,8 +110,13 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 		return s
 	case data == nil:
 		s.unconfigured = !settings.Configured
+		d.tasks.Go(func() {
+			if platform.AwaitSeed(ctx, options) {
+				d.startOver()
+			}
+		})
 	default:
-		s.instance = data.Instance
+		s.instance, s.byCloudInit = data.Instance, cloudinit.AlreadyProvisioned(data.Instance.ID)
 		input.Instance, input.PlatformConfig, input.VendorData, input.UserData = data.Instance, data.Config, data.VendorData, data.UserData
 		s.config, findings = userdata.Load(ctx, input)
 	}
@@ -111,35 +124,23 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 	return s
 }
 
-func (d *daemon) fetchInclude(ctx context.Context, url string, once bool) ([]byte, error) {
-	d.board.block(cause{"include_fetching", "fetching a file that the user-data includes"})
-	return platform.Includes(stateDir+"/platform")(ctx, url, once)
+// startOver ends the daemon, so that systemd starts one that reads everything afresh.
+func (d *daemon) startOver() {
+	d.Log.Info("a seed drive has appeared late; starting over")
+	d.remember(func(r *remembered) { r.Ready = false })
+	d.quit()
 }
 
 // showFindings returns the first error, and makes warnings of all else.
 func (d *daemon) showFindings(findings userdata.Findings) (problem cause) {
 	for _, finding := range findings {
 		if finding.Severity == userdata.Error && !problem.isSet() {
-			problem = cause{"config_invalid", fmt.Sprintf("the user-data was not applied: %s", finding)}
+			problem = cause{"config_invalid", "the user-data was not applied: " + finding.Text()}
 		} else {
-			d.warn(finding.Code, "%s", finding)
+			d.warn(finding.Code, "%s", finding.Text())
 		}
 	}
 	return problem
-}
-
-func (d *daemon) signalBegun(s *setup) {
-	var err error
-	switch {
-	case d.memory.get().Booted: // an earlier daemon has, and may have finished since
-	case s.unconfigured:
-		err = cloudinit.Disable()
-	default:
-		err = cloudinit.Begin(s.instance, s.config)
-	}
-	if err != nil {
-		d.warn("cloud_init_files", "cannot write the files that cloud-init's users read: %v", err)
-	}
 }
 
 // openJournal insists, because without the journal no step can safely run.

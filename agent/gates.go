@@ -84,10 +84,14 @@ func (d *daemon) signalFinished(failures []string) {
 		return
 	}
 	d.signs.written, d.signs.failures = true, failures
-	if err := cloudinit.Finish(failures); err != nil {
-		d.warn("cloud_init_files", "cannot write cloud-init's signs of completion: %v", err)
-	}
+	d.warnOfSigns(cloudinit.Finish(failures))
 	d.release(finalGate)
+}
+
+func (d *daemon) warnOfSigns(err error) {
+	if err != nil {
+		d.warn("cloud_init_files", "cannot write the files that cloud-init's users read: %v", err)
+	}
 }
 
 // sleep reports whether d passed before ctx ended.

@@ -46,7 +46,10 @@ func (s Spec) Start(ctx context.Context) (process *os.Process, output *os.File, 
 		attributes.Sys.Credential = &syscall.Credential{Uid: uint32(who.UID), Gid: uint32(who.GID), Groups: who.Groups}
 	}
 	if info, err := os.Stat(attributes.Dir); err != nil || !info.IsDir() {
-		return nil, nil, fmt.Errorf("cannot run in %s: there is no such directory", attributes.Dir)
+		if s.Dir != "" {
+			return nil, nil, fmt.Errorf("cannot run in %s: there is no such directory", attributes.Dir)
+		}
+		attributes.Dir = "/" // a system account may have no home
 	}
 
 	input, err := os.Open(os.DevNull)

@@ -1,0 +1,22 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		newRunCommand(),
+
+		newStatusCommand(),
+		newLogsCommand(),
+
+		newRetryCommand(),
+		newSkipCommand(),
+
+		newDrainCommand(),
+		newResumeCommand(),
+
+		newHoldCommand(),
+		newTeardownCommand(),
+		newSuperviseCommand(),
+	}
+}

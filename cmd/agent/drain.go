@@ -1,0 +1,50 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const defaultDrainTimeout = 2 * time.Minute
+
+func newDrainCommand() *cobra.Command {
+	var timeout time.Duration
+	var force bool
+	command := &cobra.Command{
+		Use:   "drain",
+		Short: "Run the teardown, flush and unmount, so that the volumes can be detached",
+		Long: `Stop the steps, run the teardown, flush and unmount. This lasts until "agent resume"
+or a reboot. The exit code is 0 only if the volumes are safe to detach.`,
+		Example: "  agent drain --timeout 1m --force",
+		Args:    cobra.NoArgs,
+		PreRunE: func(*cobra.Command, []string) error {
+			if timeout <= 0 {
+				return errors.New("--timeout must be more than zero, such as 30s")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := newClient().Drain(command.Context(), timeout, force); err != nil {
+				return fmt.Errorf("cannot drain: %w", err)
+			}
+			_, err := fmt.Fprintln(command.OutOrStdout(), "drained: the volumes are safe to detach")
+			return err
+		},
+	}
+	command.Flags().DurationVar(&timeout, "timeout", defaultDrainTimeout, "how long the drain may take")
+	command.Flags().BoolVar(&force, "force", false, "go on after a failed teardown, and end the processes that hold a volume")
+	return command
+}
+
+func newResumeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "resume",
+		Short:   "Undo a drain: mount the volumes again and go on with the boot",
+		Example: "  agent resume && agent status --wait",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return newClient().Resume(command.Context()) },
+	}
+}

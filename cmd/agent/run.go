@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/agent"
+	"github.com/landfall-agent/landfall/bootstrap"
+)
+
+const (
+	superviseName = "supervise"
+	redialEvery   = 50 * time.Millisecond
+	// holdPatience is how long a gate waits for a daemon that is not there.
+	holdPatience = time.Minute
+)
+
+func newRunCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "run",
+		Short:   "Run the daemon, which provisions this machine",
+		Long:    "Run the daemon. It rewrites this machine's accounts, network and mounts, and is meant to be started by landfall.service.",
+		Example: "  systemctl enable landfall.service",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
+			defer stop()
+			return agent.Run(ctx, agent.Options{
+				Supervisor: []string{self, superviseName},
+				Log:        slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
+			})
+		},
+	}
+}
+
+// The commands below are for Landfall's own units.
+
+func newSuperviseCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: superviseName + " JOB", Short: "Be the main process of a step's unit", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return bootstrap.Supervise(command.Context(), args[0])
+		},
+	}
+}
+
+func newHoldCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "hold POINT", Short: "Wait until the boot has passed a point", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			for giveUp := time.Now().Add(holdPatience); ; {
+				began := time.Now()
+				err := newClient().Hold(command.Context(), args[0])
+				if time.Since(began) > time.Second { // the daemon was there, and is restarting
+					giveUp = time.Now().Add(holdPatience)
+				}
+				if !errors.Is(err, agent.ErrNotRunning) || time.Now().After(giveUp) || !pause(command.Context()) {
+					return err
+				}
+			}
+		},
+	}
+}
+
+func newTeardownCommand() *cobra.Command {
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use: "teardown", Short: "Run the teardown steps if the machine is shutting down", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			err := newClient().Teardown(command.Context(), timeout)
+			if errors.Is(err, agent.ErrNotRunning) { // sealed, or being removed: no reason to fail the unit
+				command.PrintErrln("no teardown:", err)
+				return nil
+			}
+			return err
+		},
+	}
+	command.Flags().DurationVar(&timeout, "timeout", defaultDrainTimeout, "how long the steps may take together")
+	return command
+}
+
+// pause waits before the daemon is dialled again, and reports whether to do so.
+func pause(ctx context.Context) bool {
+	select {
+	case <-time.After(redialEvery):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
