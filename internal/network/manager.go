@@ -217,7 +217,7 @@ func (m *Manager) leaveAlone(ctx context.Context, next *record, owner *service) 
 		return nil
 	}
 	if loadRecord(m.StateDir) != nil {
-		remove := func() error { return errors.Join(writeFiles("", nil), os.Remove(recordPath(m.StateDir))) }
+		remove := func() error { return errors.Join(writeFiles(ctx, "", nil), os.Remove(recordPath(m.StateDir))) }
 		if err := replaceFiles(ctx, m.Systemd, owner.name(), &Config{}, remove); err != nil {
 			return err
 		}
@@ -230,7 +230,7 @@ func (m *Manager) install(ctx context.Context, next *record, s *service, b bindi
 	if err != nil {
 		return err
 	}
-	write := func() error { return errors.Join(renameLinks(b.renames), writeFiles("", files)) }
+	write := func() error { return errors.Join(renameLinks(b.renames), writeFiles(ctx, "", files)) }
 	if inEffect || len(b.renames) == 0 && filesCurrent("", files) {
 		err = write()
 	} else {

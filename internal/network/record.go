@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/selinux"
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
@@ -100,7 +102,7 @@ func adopt(root, instance string, links []link) *record {
 }
 
 // writeFiles makes files the only rendered ones under root.
-func writeFiles(root string, files []file) error {
+func writeFiles(ctx context.Context, root string, files []file) error {
 	stale := glob(root, RenderedFiles()...)
 	for _, f := range files {
 		stale = slices.DeleteFunc(stale, func(path string) bool { return path == root+f.path })
@@ -108,6 +110,9 @@ func writeFiles(root string, files []file) error {
 			continue
 		}
 		if err := durable.WriteFile(root+f.path, []byte(f.text), f.mode); err != nil {
+			return err
+		}
+		if err := selinux.Restore(ctx, filepath.Dir(root+f.path), root+f.path); err != nil {
 			return err
 		}
 	}

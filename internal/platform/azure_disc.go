@@ -5,8 +5,6 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -36,8 +34,8 @@ func (s *session) azureDiscs() []drive {
 // readAzureDisc returns nil if there is none.
 func (s *session) readAzureDisc() (*provisioning, error) {
 	var disc *provisioning
-	read := func(files fs.FS) error {
-		text, err := readFile(files, ovfFile)
+	read := func(files folder) error {
+		text, err := files(ovfFile)
 		if err == nil {
 			disc, err = parseOVF(text)
 		}
@@ -56,7 +54,7 @@ func (s *session) readAzureDisc() (*provisioning, error) {
 	if id == "" || !(identity{UUID: strings.ToLower(id)}).sameMachine(identity{UUID: s.machine.uuid()}) {
 		return nil, nil
 	}
-	if err := read(os.DirFS(s.machine.root + "/var/lib/waagent")); err != nil && !isMissing(err) {
+	if err := read(s.machine.folder("/var/lib/waagent")); err != nil && !isMissing(err) {
 		return nil, err
 	}
 	return disc, nil

@@ -3,8 +3,6 @@ package platform
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
 )
 
 const (
@@ -16,15 +14,15 @@ func configDrive() source { return source{name: configDriveName, read: readConfi
 
 func readConfigDrive(_ context.Context, s *session) (*result, error) {
 	var r *result
-	read := func(folder fs.FS) (err error) {
-		r, err = s.readOpenStackTree(func(name string) ([]byte, error) { return readFile(folder, name) })
+	read := func(files folder) (err error) {
+		r, err = s.readOpenStackTree(files)
 		return err
 	}
 	for _, dir := range []string{"/config-drive", "/var/lib/cloud/seed/config_drive"} {
 		if !s.machine.has(dir + "/openstack") {
 			continue
 		}
-		if err := read(os.DirFS(s.machine.root + dir)); err != nil {
+		if err := read(s.machine.folder(dir)); err != nil {
 			return nil, fmt.Errorf("%s: %w", dir, err)
 		}
 		return r, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 	"sync"
@@ -157,7 +156,7 @@ func (m *machine) probingDisks() bool {
 }
 
 // readDrives gives read each drive that has a label, until it accepts one.
-func (s *session) readDrives(label string, read func(fs.FS) error) (found bool, err error) {
+func (s *session) readDrives(label string, read func(folder) error) (found bool, err error) {
 	for _, d := range s.labelled(label) {
 		failure := d.read(read)
 		if failure == nil {

@@ -53,7 +53,7 @@ func (s *session) include(ctx context.Context, address string, once bool) ([]byt
 // fetchURL reads a URL of the user's own, or an absolute path.
 func (s *session) fetchURL(ctx context.Context, c *client, address string) ([]byte, error) {
 	if filepath.IsAbs(address) {
-		return readFile(os.DirFS(s.machine.root+"/"), filepath.Clean(address)[1:])
+		return s.machine.folder("/")(filepath.Clean(address)[1:])
 	}
 	u, err := url.Parse(address)
 	if err != nil {

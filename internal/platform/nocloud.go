@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
 	"strings"
 
 	"github.com/landfall-agent/landfall/internal/network"
@@ -33,7 +31,7 @@ func readNoCloud(ctx context.Context, s *session) (*result, error) {
 		return nil, err
 	}
 	r := &result{}
-	r.onDrive, err = s.readDrives(s.noCloudLabel(), sd.addFolder)
+	r.onDrive, err = s.readDrives(s.noCloudLabel(), sd.add)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +86,7 @@ func (s *session) localSeed() (*seed, error) {
 		if !s.machine.has(dir + "/*-data") {
 			continue
 		}
-		if err := sd.addFolder(os.DirFS(s.machine.root + dir)); err != nil {
+		if err := sd.add(s.machine.folder(dir)); err != nil {
 			return nil, fmt.Errorf("%s: %w", dir, err)
 		}
 		break
@@ -127,12 +125,8 @@ func parseSeedLine(line string) (name string, meta tree) {
 	return name, meta
 }
 
-func (sd *seed) addFolder(folder fs.FS) error {
-	return sd.add(func(name string) ([]byte, error) { return readFile(folder, name) })
-}
-
 // add takes one source's files, all or none.
-func (sd *seed) add(read func(name string) ([]byte, error)) error {
+func (sd *seed) add(read folder) error {
 	files := map[string][]byte{}
 	for n, name := range []string{"meta-data", "user-data", "vendor-data", "network-config"} {
 		data, err := read(name)

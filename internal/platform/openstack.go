@@ -26,7 +26,7 @@ func readOpenStack(ctx context.Context, s *session) (*result, error) {
 }
 
 // readOpenStackTree reads the files that a config drive and the metadata service share.
-func (s *session) readOpenStackTree(read func(name string) ([]byte, error)) (*result, error) {
+func (s *session) readOpenStackTree(read folder) (*result, error) {
 	dir := "openstack/2018-08-27/"
 	text, err := read(dir + "meta_data.json")
 	if isMissing(err) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/seedfs"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
@@ -161,7 +162,7 @@ func (s *session) reachNetwork(ctx context.Context, reach network.Reach) {
 }
 
 // maxDocument bounds everything that is read from a platform.
-const maxDocument = 16 << 20
+const maxDocument = seedfs.MaxFile
 
 var errTooLarge = fmt.Errorf("it is larger than %d MiB", maxDocument>>20)
 

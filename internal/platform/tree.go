@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -126,10 +127,10 @@ func decodeValue(name string, data []byte) (any, error) {
 	return plain(value), nil
 }
 
-// keepAsWritten stops an id such as 2026-01-01 or 1e10 from being read as a date or
-// a fraction, and lets the last of two equal keys win.
+// keepAsWritten stops an id such as 2026-01-01, 1e10 or 0017 from being read as a date
+// or a number, and lets the last of two equal keys win.
 func keepAsWritten(n *yaml.Node) {
-	if n.Tag == "!!timestamp" || n.Tag == "!!float" {
+	if n.Tag == "!!timestamp" || n.Tag == "!!float" || n.Tag == "!!int" && !canonicalNumber(n.Value) {
 		n.Tag = "!!str"
 	}
 	if n.Kind == yaml.MappingNode {
@@ -146,6 +147,11 @@ func keepAsWritten(n *yaml.Node) {
 	for _, child := range n.Content {
 		keepAsWritten(child)
 	}
+}
+
+func canonicalNumber(text string) bool {
+	number, err := strconv.Atoi(text)
+	return err == nil && strconv.Itoa(number) == text
 }
 
 func decodeTree(name string, data []byte) (tree, error) {
@@ -173,8 +179,6 @@ func plain(value any) any {
 			return fraction
 		}
 		return value.String()
-	case uint64:
-		return fmt.Sprint(value)
 	case []any:
 		for n := range value {
 			value[n] = plain(value[n])

@@ -1,0 +1,223 @@
+package cloud
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+)
+
+// GCE imitates Google's metadata server.
+func GCE(i Instance) *Cloud {
+	const base = "/computeMetadata/v1/"
+	attributes := object{"ssh-keys": "cloudinit:" + i.Key + "\nsomeone:ssh-ed25519 AAAAsomeone someone"}
+	if i.UserData != "" {
+		attributes["user-data"], attributes["user-data-encoding"] = base64.StdEncoding.EncodeToString([]byte(i.UserData)), "base64"
+	}
+	expired := `cloudinit:ssh-ed25519 AAAAexpired google-ssh {"userName":"a@example.com","expireOn":"1999-01-01T00:00:00+0000"}`
+	site := pages{
+		base + "instance/id": i.ID, base + "instance/hostname": i.Hostname + ".europe-west1-b.c.project.internal",
+		base + "instance/zone":        "projects/42/zones/europe-west1-b",
+		base + "instance/attributes/": asJSON(attributes), base + "project/attributes/": asJSON(object{"ssh-keys": expired}),
+	}
+	checked := guard(site, func(r *http.Request) int {
+		if strings.HasSuffix(r.URL.Path, "/") && !strings.EqualFold(r.URL.Query().Get("recursive"), "true") {
+			return http.StatusNotAcceptable // the real answer is a listing, which is of no use
+		}
+		return 0
+	})
+	return &Cloud{
+		Name: "gce", InstanceID: i.ID, Addresses: []string{linkLocal, "fd20:ce::254"},
+		DMI:     map[string]string{"product_name": "Google Compute Engine", "product_serial": "GoogleCloud-" + i.ID, "product_uuid": uuidOf(i)},
+		handler: needHeader(checked, "Metadata-Flavor", "Google", http.StatusForbidden),
+	}
+}
+
+// DigitalOcean imitates a droplet's metadata service.
+func DigitalOcean(i Instance) *Cloud {
+	interfaces := object{}
+	for n, nic := range i.NICs {
+		kind := []string{"public", "private"}[n]
+		entry := object{"mac": nic.MAC, "type": kind, "ipv4": object{"ip_address": nic.Addresses[0], "netmask": "255.255.255.0", "gateway": nic.inSubnet("1")}}
+		if kind == "public" {
+			entry["anchor_ipv4"] = object{"ip_address": "10.17.0.5", "netmask": "255.255.0.0", "gateway": "10.17.0.1"}
+			entry["ipv6"] = object{"ip_address": "2001:db8:d0::5", "cidr": 64, "gateway": "2001:db8:d0::1"}
+		}
+		interfaces[kind] = []object{entry}
+	}
+	document := object{
+		"droplet_id": json.Number(i.ID), "hostname": i.Hostname, "region": "ams3", "public_keys": []string{i.Key},
+		"vendor_data": i.VendorData, "interfaces": interfaces, "dns": object{"nameservers": []string{i.NICs[0].inSubnet("1")}},
+		"auth_key": "must not be shown",
+	}
+	if i.UserData != "" {
+		document["user_data"] = i.UserData
+	}
+	return &Cloud{
+		Name: "digitalocean", InstanceID: i.ID, Addresses: []string{linkLocal}, HasVendorData: true,
+		DMI:     map[string]string{"sys_vendor": "DigitalOcean", "product_serial": i.ID},
+		handler: pages{"/metadata/v1.json": asJSON(document)},
+	}
+}
+
+// Hetzner imitates Hetzner Cloud's service, which speaks YAML.
+func Hetzner(i Instance) *Cloud {
+	const base = "/hetzner/v1/"
+	private := "[]"
+	if len(i.NICs) > 1 {
+		private = fmt.Sprintf("- ip: %s\n  mac_address: %s\n  interface_num: 1\n", i.NICs[1].Addresses[0], i.NICs[1].MAC)
+	}
+	site := pages{
+		base + "metadata/instance-id": i.ID, base + "metadata/private-networks": private, base + "userdata": i.UserData,
+		base + "metadata": fmt.Sprintf(`availability-zone: fsn1-dc14
+hostname: %s
+instance-id: %s
+region: eu-central
+public-keys: [%q]
+vendor_data: %q
+network-config:
+  version: 1
+  config:
+  - {type: physical, name: eth0, mac_address: "%s", subnets: [
+      {type: dhcp, ipv4: true},
+      {type: static, ipv6: true, address: "2001:db8:1c::1/64", gateway: "fe80::1", dns_nameservers: ["2001:db8:ff00::1"]}]}
+`, i.Hostname, i.ID, i.Key, i.VendorData, i.NICs[0].MAC),
+	}
+	return &Cloud{
+		Name: "hetzner", InstanceID: i.ID, Addresses: []string{linkLocal, "fe80::a9fe:a9fe"}, HasVendorData: true,
+		DMI: map[string]string{"sys_vendor": "Hetzner", "product_serial": i.ID},
+		handler: guard(site, func(r *http.Request) int {
+			if r.URL.Path == base+"userdata" && i.UserData == "" {
+				return http.StatusNoContent
+			}
+			return 0
+		}),
+	}
+}
+
+// Oracle imitates an instance whose first version of the service is turned off.
+func Oracle(i Instance) *Cloud {
+	id := "ocid1.instance.oc1.phx." + i.ID
+	metadata := object{"ssh_authorized_keys": i.Key + "\n"}
+	if i.UserData != "" {
+		metadata["user_data"] = base64.StdEncoding.EncodeToString([]byte(i.UserData))
+	}
+	var vnics []object
+	for _, nic := range i.NICs {
+		vnics = append(vnics, object{"macAddr": strings.ToUpper(nic.MAC), "privateIp": nic.Addresses[0], "subnetCidrBlock": nic.inSubnet("0/24")})
+	}
+	site := pages{
+		"/opc/v2/vnics/": asJSON(vnics),
+		"/opc/v2/instance/": asJSON(object{
+			"id": id, "hostname": i.Hostname, "displayName": i.Hostname, "region": "phx",
+			"canonicalRegionName": "us-phoenix-1", "ociAdName": "phx-ad-1", "metadata": metadata,
+		}),
+	}
+	return &Cloud{
+		Name: "oracle", InstanceID: id, Addresses: []string{linkLocal, "fd00:c1::a9fe:a9fe"},
+		DMI:     map[string]string{"chassis_asset_tag": "OracleCloud.com", "product_uuid": uuidOf(i)},
+		handler: needHeader(site, "Authorization", "Bearer Oracle", http.StatusUnauthorized),
+	}
+}
+
+// Vultr imitates Vultr's service.
+func Vultr(i Instance) *Cloud {
+	var interfaces []object
+	for _, nic := range i.NICs {
+		additional := []object{}
+		for _, address := range nic.Addresses[1:] {
+			additional = append(additional, object{"address": address, "netmask": "255.255.255.0"})
+		}
+		interfaces = append(interfaces, object{
+			"mac": nic.MAC, "ipv6": object{"additional": []object{}},
+			"ipv4": object{"address": nic.Addresses[0], "netmask": "255.255.255.0", "additional": additional},
+		})
+	}
+	vendorData := []string{}
+	if i.VendorData != "" {
+		vendorData = append(vendorData, i.VendorData)
+	}
+	site := pages{"/v1.json": asJSON(object{
+		"instanceid": i.ID, "instance-v2-id": uuidOf(i), "hostname": i.Hostname, "region": object{"regioncode": "AMS", "countrycode": "NL"},
+		"public-keys": []string{i.Key}, "user-data": i.UserData, "vendor-data": vendorData, "interfaces": interfaces,
+	})}
+	return &Cloud{
+		Name: "vultr", InstanceID: uuidOf(i), Addresses: []string{linkLocal}, HasVendorData: true,
+		DMI:     map[string]string{"sys_vendor": "Vultr", "product_serial": i.ID},
+		handler: needHeader(site, "Metadata-Token", "cloudinit", http.StatusForbidden),
+	}
+}
+
+// Akamai imitates Linode's service, which is strict about Accept.
+func Akamai(i Instance) *Cloud {
+	site := pages{
+		"/v1/instance":  asJSON(object{"id": json.Number(i.ID), "label": i.Hostname, "region": "nl-ams"}),
+		"/v1/ssh-keys":  asJSON(object{"users": object{"root": []string{i.Key}}}),
+		"/v1/user-data": base64.StdEncoding.EncodeToString([]byte(i.UserData)),
+	}
+	checked := guard(site, func(r *http.Request) int {
+		isText := r.URL.Path == "/v1/user-data"
+		switch accept := r.Header.Get("Accept"); {
+		case isText && accept != "*/*" && accept != "text/plain", !isText && accept != "application/json":
+			return http.StatusNotAcceptable
+		case isText && i.UserData == "":
+			return http.StatusOK
+		default:
+			return 0
+		}
+	})
+	return &Cloud{
+		Name: "akamai", InstanceID: i.ID, Addresses: []string{linkLocal, "fd00:a9fe:a9fe::1"},
+		DMI:     map[string]string{"sys_vendor": "Linode", "product_serial": i.ID},
+		handler: &tokens{path: "/v1/token", lifeHeader: "Metadata-Token-Expiry-Seconds", longestLife: 86400, header: "Metadata-Token", next: checked},
+	}
+}
+
+// Scaleway imitates Scaleway's service, which gives user-data to root alone.
+func Scaleway(i Instance) *Cloud {
+	site := pages{
+		"/user_data/cloud-init": i.UserData, "/vendor_data/cloud-init": i.VendorData,
+		"/conf": asJSON(object{
+			"id": uuidOf(i), "hostname": i.Hostname, "zone": "fr-par-2", "ssh_public_keys": []object{},
+			"tags": []string{"web", "AUTHORIZED_KEY=" + strings.ReplaceAll(i.Key, " ", "_")},
+			"public_ips": []object{
+				{"address": i.NICs[0].Addresses[0], "netmask": "32", "family": "inet", "gateway": i.NICs[0].inSubnet("1")},
+				{"address": "2001:db8:5c::7", "netmask": "64", "family": "inet6", "gateway": "fe80::1"},
+			},
+		}),
+	}
+	return &Cloud{
+		Name: "scaleway", InstanceID: uuidOf(i), Addresses: []string{"169.254.42.42", "fd00:42::42"}, HasVendorData: true,
+		DMI: map[string]string{"sys_vendor": "Scaleway", "product_uuid": uuidOf(i)},
+		handler: guard(site, func(r *http.Request) int {
+			peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+			switch {
+			case r.URL.Path == "/conf" && r.URL.Query().Get("format") != "json":
+				return http.StatusNotAcceptable // the real answer is shell variables
+			case r.URL.Path != "/conf" && peer.Port() >= 1024:
+				return http.StatusForbidden
+			default:
+				return 0
+			}
+		}),
+	}
+}
+
+// LXD imitates the socket that LXD and Incus give a guest. It has no address.
+func LXD(i Instance, networkConfig string) *Cloud {
+	site := pages{"/1.0/meta-data": "#cloud-config\ninstance-id: " + i.ID + "\nlocal-hostname: overridden\n"}
+	keys := []string{}
+	for key, value := range map[string]string{
+		"cloud-init.user-data": i.UserData, "user.user-data": "#!/bin/false", "user.vendor-data": i.VendorData,
+		"cloud-init.network-config": networkConfig, "user.meta-data": asJSON(object{"local-hostname": i.Hostname, "public-keys": i.Key}),
+	} {
+		if value != "" {
+			site["/1.0/config/"+key] = value
+			keys = append(keys, "/1.0/config/"+key)
+		}
+	}
+	site["/1.0/config"] = asJSON(keys)
+	return &Cloud{Name: "lxd", InstanceID: i.ID, HasVendorData: true, handler: site}
+}
