@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/landfall-agent/landfall/internal/bytesize"
 	"github.com/landfall-agent/landfall/mount/internal/blockdev"
 	"github.com/landfall-agent/landfall/mount/internal/probe"
 )
@@ -136,7 +137,7 @@ func describeAll(devices []blockdev.Device) string {
 		if content.Label != "" {
 			facts = append(facts, "LABEL="+content.Label)
 		}
-		facts = append(facts, sizeText(d.Size))
+		facts = append(facts, bytesize.Text(d.Size))
 		name := firstID(d)
 		if name == "" {
 			name, facts = d.Path, append(facts, "no serial")
@@ -150,12 +151,4 @@ func describeAll(devices []blockdev.Device) string {
 		names = append(names[:most], "and more (see agent disks)")
 	}
 	return strings.Join(names, ", ")
-}
-
-func sizeText(bytes int64) string {
-	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
-	for size >= 1024 && len(units) > 1 {
-		size, units = size/1024, units[1:]
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + " " + units[0]
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/landfall-agent/landfall/internal/bytesize"
 	"github.com/landfall-agent/landfall/mount/internal/blockdev"
 	"github.com/landfall-agent/landfall/mount/internal/probe"
 )
@@ -143,7 +144,7 @@ func GrowFilesystem(path string) (grown bool, err error) {
 		return false, nil
 	}
 	if err != nil {
-		return false, fmt.Errorf("cannot grow the %s at %s to %s: %w", found.Type, path, sizeText(d.Size), err)
+		return false, fmt.Errorf("cannot grow the %s at %s to %s: %w", found.Type, path, bytesize.Text(d.Size), err)
 	}
 	return true, nil
 }

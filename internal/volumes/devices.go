@@ -2,14 +2,16 @@ package volumes
 
 import (
 	"context"
-	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
-	"golang.org/x/sys/unix"
 
+	"github.com/landfall-agent/landfall/internal/udev"
 	"github.com/landfall-agent/landfall/mount"
+	"github.com/landfall-agent/landfall/systemd"
 )
 
 const (
@@ -17,22 +19,20 @@ const (
 	gather = 30 * time.Millisecond
 	// A disk that is absent at boot gets up to coldplugLimit to show while udev is at
 	// work, and coldplugGrace more for a SCSI scan that udev only started.
-	coldplugLimit = 15 * time.Second
+	coldplugLimit = time.Minute
 	coldplugGrace = 500 * time.Millisecond
-	coldplugEvery = 100 * time.Millisecond
+	coldplugEvery = 200 * time.Millisecond
 )
 
 // pacer spaces out the tries at a disk: at once when a device or link appears, and
 // slowly without that. It watches only between the first failure and close, since
 // writes to /dev/null and to terminals are events too.
 type pacer struct {
-	manager *Manager
 	// slowest is the longest time between rescans.
 	slowest time.Duration
 
-	watcher           *fsnotify.Watcher
-	started, udevBusy time.Time
-	rescan, backoff   time.Duration
+	watcher         *fsnotify.Watcher
+	rescan, backoff time.Duration
 }
 
 func (p *pacer) close() {
@@ -42,29 +42,33 @@ func (p *pacer) close() {
 	}
 }
 
-// coldplugging reports whether a disk that is attached may yet have to show up.
-func (p *pacer) coldplugging(ctx context.Context) bool {
-	if p.started.IsZero() {
-		p.started = time.Now()
-	}
-	if time.Since(p.started) > coldplugLimit {
-		return false
-	}
-	if p.manager.udevAtWork(ctx) {
-		p.udevBusy = time.Now()
-	}
-	return time.Since(p.udevBusy) < coldplugGrace
+// coldplug is the wait for the disks that were attached at boot to show. It is made
+// only if one is missed.
+type coldplug struct {
+	once   sync.Once
+	missed chan struct{}
+	over   atomic.Bool
 }
 
-func (m *Manager) udevAtWork(ctx context.Context) bool {
-	if inContainer := unix.Access("/sys", unix.W_OK) != nil; inContainer {
-		return false
+func newColdplug() *coldplug {
+	c := &coldplug{missed: make(chan struct{})}
+	c.over.Store(!udev.Runs())
+	return c
+}
+
+func (c *coldplug) miss() { c.once.Do(func() { close(c.missed) }) }
+
+func (c *coldplug) wait(ctx context.Context, manager *systemd.Manager) {
+	select {
+	case <-c.missed:
+	case <-ctx.Done():
+		return
 	}
-	if _, err := os.Stat("/run/udev/queue"); err == nil {
-		return true
-	}
-	unit, err := m.options.Systemd.Unit(ctx, "systemd-udev-trigger.service")
-	return err == nil && unit.Load == "loaded" && (unit.Active == "inactive" || unit.Active == "activating")
+	limited, cancel := context.WithTimeout(ctx, coldplugLimit)
+	defer cancel()
+	udev.Settle(limited, manager)
+	sleep(ctx, coldplugGrace)
+	c.over.Store(ctx.Err() == nil)
 }
 
 // pause waits until a try that failed with code is worth repeating.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -47,10 +48,11 @@ type Options struct {
 
 // Manager keeps the volumes of one configuration mounted.
 type Manager struct {
-	options Options
-	state   *state
-	setups  *setups
-	volumes []*volume
+	options  Options
+	state    *state
+	setups   *setups
+	coldplug *coldplug
+	volumes  []*volume
 
 	mutex sync.Mutex
 	// changed is closed, and replaced, whenever anything under mutex changes.
@@ -78,8 +80,9 @@ type volume struct {
 // New returns a Manager. It reads its state, and changes nothing.
 func New(options Options) *Manager {
 	m := &Manager{options: options, changed: make(chan struct{}), warned: map[status.Warning]bool{}, unsettled: 2}
-	m.state = loadState(options.StateDir)
-	for _, planned := range Plan(options.Config) {
+	m.state, m.coldplug = loadState(options.StateDir), newColdplug()
+	passwd, _ := os.ReadFile("/etc/passwd")
+	for _, planned := range planFor(options.Config, string(passwd)) {
 		v := &volume{Volume: planned, above: m.named(planned.parent), busy: make(chan struct{}, 1)}
 		v.status = status.Volume{Name: v.Name, Path: v.Path, Optional: !v.Required, Home: v.Home}
 		v.status.Condition = v.status.Become(status.Waiting, string(mount.NotFound), "looking for "+v.Device, time.Now())
@@ -87,6 +90,16 @@ func New(options Options) *Manager {
 	}
 	m.setups = newSetups(m)
 	return m
+}
+
+// Volumes is Plan with the accounts that the machine already has taken into account:
+// their homes make a volume required too.
+func (m *Manager) Volumes() []Volume {
+	volumes := make([]Volume, len(m.volumes))
+	for i, v := range m.volumes {
+		volumes[i] = v.Volume
+	}
+	return volumes
 }
 
 // Run finds, formats, mounts, grows and watches the volumes until ctx ends. It
@@ -98,6 +111,7 @@ func (m *Manager) Run(ctx context.Context) error {
 		workers.Go(func() { m.tend(ctx, v) })
 	}
 	workers.Go(func() { m.setups.tend(ctx) })
+	workers.Go(func() { m.coldplug.wait(ctx, m.options.Systemd) })
 	workers.Go(func() {
 		m.growRoot(ctx)
 		m.update(func() { m.unsettled-- })
@@ -197,7 +211,7 @@ func (m *Manager) unmount(ctx context.Context, v *volume, force bool) error {
 		m.guard(v)
 	}
 	m.update(func() {
-		v.mounted, v.prepared = false, false
+		v.mounted, v.tried, v.prepared = false, false, false
 		v.become(status.Unmounted, "", "")
 	})
 	return nil

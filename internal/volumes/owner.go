@@ -16,6 +16,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/command"
 	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/selinux"
 	"github.com/landfall-agent/landfall/mount"
 )
 
@@ -26,7 +27,6 @@ const freshMark = "trusted.landfall.new"
 // HomeOwner returns who owns a home that is on a mounted volume, if that is an
 // ordinary user. A user controls the volume, so a system account's id is not offered.
 func (m *Manager) HomeOwner(home string) (uid, gid int, ok bool) {
-	const firstUser, nobody = 1000, 65534
 	home = filepath.Clean(home)
 	for _, v := range slices.Backward(m.volumes) {
 		if !within(home, v.Path) {
@@ -41,10 +41,10 @@ func (m *Manager) HomeOwner(home string) (uid, gid int, ok bool) {
 		}
 		owner, err := ownerOf(dir)
 		dir.Close()
-		if owner.GID < firstUser {
+		if !isPerson(owner.GID) {
 			owner.GID = owner.UID
 		}
-		return owner.UID, owner.GID, err == nil && owner.UID >= firstUser && owner.UID != nobody
+		return owner.UID, owner.GID, err == nil && isPerson(owner.UID)
 	}
 	return 0, 0, false
 }
@@ -124,6 +124,7 @@ func markIfFresh(dir *os.Root) bool {
 
 // claim gives new directories their owners. Only a missing owner holds the volume back.
 func (t *tending) claim(ctx context.Context) error {
+	t.label(ctx, t.Path)
 	for _, h := range t.homes {
 		if err := t.claimHome(ctx, h); err != nil && ctx.Err() == nil && (h.create || !errors.Is(err, fs.ErrNotExist)) {
 			t.warn(codeHome, "the home of %s on volume %s: %v", h.user, t.Name, err)
@@ -207,9 +208,11 @@ func (t *tending) claimHome(ctx context.Context, h home) error {
 	}
 	defer dir.Close()
 	if t.fresh[h.path] {
-		if err := copySkeleton(dir, "/etc/skel", owner); err != nil {
+		copied, err := copySkeleton(dir, "/etc/skel", owner)
+		if err != nil {
 			return errors.Join(err, dir.Chown(".", owner.UID, owner.GID))
 		}
+		t.label(ctx, append(copied, h.path)...)
 		defaults, _ := os.ReadFile("/etc/login.defs")
 		if err := dir.Chmod(".", homeMode(string(defaults))); err != nil {
 			return err
@@ -227,6 +230,15 @@ func (t *tending) claimHome(ctx context.Context, h home) error {
 		t.warn(codeOwner, "%s belongs to uid %d, but %s has uid %d; nothing was changed: give the user uid: %[2]d, or run `chown -R %[3]s: %[1]s`",
 			h.path, present.UID, h.user, owner.UID)
 		return nil
+	}
+}
+
+// label gives paths their SELinux labels, which a new filesystem lacks.
+func (t *tending) label(ctx context.Context, paths ...string) {
+	if t.OnDisk && !slices.Contains(t.Options, "ro") {
+		if err := selinux.Restore(ctx, paths...); err != nil && ctx.Err() == nil {
+			t.warn(codeHome, "volume %s: %v", t.Name, err)
+		}
 	}
 }
 

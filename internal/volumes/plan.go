@@ -37,7 +37,10 @@ type home struct {
 }
 
 // Plan returns the volumes of a configuration, each after those that it lies under.
-func Plan(cfg *userdata.Config) []Volume {
+func Plan(cfg *userdata.Config) []Volume { return planFor(cfg, "") }
+
+// planFor is Plan on a machine whose /etc/passwd has this text.
+func planFor(cfg *userdata.Config, passwd string) []Volume {
 	var volumes []Volume
 	for _, v := range cfg.Landfall.Volumes {
 		volumes = append(volumes, Volume{
@@ -56,7 +59,7 @@ func Plan(cfg *userdata.Config) []Volume {
 		volumes = append(volumes, v)
 	}
 	slices.SortStableFunc(volumes, func(a, b Volume) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
-	addHomes(volumes, cfg.Accounts())
+	addHomes(volumes, homesOf(cfg.Accounts(), passwd))
 	for i := len(volumes) - 1; i >= 0; i-- {
 		if parent := innermost(volumes[:i], volumes[i].Path); parent != nil {
 			volumes[i].parent = parent.Name
@@ -66,16 +69,40 @@ func Plan(cfg *userdata.Config) []Volume {
 	return volumes
 }
 
-func addHomes(volumes []Volume, users []userdata.User) {
+// homesOf returns the homes of the configured users, and of the people in passwd.
+func homesOf(users []userdata.User, passwd string) []home {
+	var homes []home
 	for _, user := range users {
-		path := filepath.Clean(user.Home)
+		homes = append(homes, home{user: user.Name, path: filepath.Clean(user.Home), create: !user.NoCreateHome && !user.System})
+	}
+	for line := range strings.Lines(passwd) {
+		fields := strings.Split(line, ":")
+		if len(fields) != 7 {
+			continue
+		}
+		existing := home{user: fields[0], path: filepath.Clean(fields[5]), create: true}
+		uid, _ := strconv.Atoi(fields[2])
+		if isPerson(uid) && !slices.ContainsFunc(homes, func(h home) bool { return h.path == existing.path }) {
+			homes = append(homes, existing)
+		}
+	}
+	return homes
+}
+
+func isPerson(uid int) bool {
+	const firstUser, nobody = 1000, 65534
+	return uid >= firstUser && uid != nobody
+}
+
+func addHomes(volumes []Volume, homes []home) {
+	for _, h := range homes {
 		for i := range volumes {
-			if v := &volumes[i]; within(path, v.Path) {
+			if v := &volumes[i]; within(h.path, v.Path) {
 				v.Home, v.Required = true, v.Required || v.inFstab
 			}
 		}
-		if v := innermost(volumes, path); v != nil {
-			v.homes = append(v.homes, home{user: user.Name, path: path, create: !user.NoCreateHome && !user.System})
+		if v := innermost(volumes, h.path); v != nil {
+			v.homes = append(v.homes, h)
 		}
 	}
 }

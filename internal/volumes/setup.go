@@ -145,12 +145,13 @@ func (m *Manager) swapping(swap userdata.Mount) *setup {
 // tend carries the entries out as their disks arrive, whether or not a volume needs them.
 func (s *setups) tend(ctx context.Context) {
 	m := s.manager
-	pace := pacer{manager: m, slowest: 10 * time.Second}
+	pace := pacer{slowest: 10 * time.Second}
 	defer pace.close()
 	settled := false
 	for ctx.Err() == nil {
+		coldplugged := m.coldplug.over.Load()
 		waiting := s.run(ctx)
-		if !settled && (len(waiting) == 0 || !pace.coldplugging(ctx)) {
+		if !settled && (len(waiting) == 0 || coldplugged) {
 			for _, job := range waiting {
 				m.warn(string(codeOf(job.err)), "%s was not done at boot: %v", job.key, job.err)
 			}
@@ -160,6 +161,7 @@ func (s *setups) tend(ctx context.Context) {
 		if len(waiting) == 0 {
 			return
 		}
+		m.coldplug.miss()
 		pace.pause(ctx, mount.NotFound, !settled)
 	}
 }

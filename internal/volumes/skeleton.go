@@ -12,32 +12,32 @@ import (
 	"github.com/landfall-agent/landfall/internal/durable"
 )
 
-// copySkeleton copies what a home lacks of a skeleton. It replaces only an empty
-// file, which is what a crash in mid-copy leaves.
-func copySkeleton(home *os.Root, skeleton string, owner durable.Owner) error {
-	return fs.WalkDir(os.DirFS(skeleton), ".", func(name string, entry fs.DirEntry, err error) error {
-		if name == "." && errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
+// copySkeleton copies what a home lacks of a skeleton, and returns the paths that it
+// made. It finishes what a crash in mid-copy leaves: an empty file, or a directory
+// or link that is still root's.
+func copySkeleton(home *os.Root, skeleton string, owner durable.Owner) (copied []string, err error) {
+	err = fs.WalkDir(os.DirFS(skeleton), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
-			return err
+			return ignoreMissing(err)
 		}
 		info, err := entry.Info()
 		if err != nil {
 			return err
 		}
-		if present, err := home.Lstat(name); err == nil && !(present.Mode().IsRegular() && present.Size() == 0) { //nolint:staticcheck // reads better so
-			if entry.IsDir() && !present.IsDir() {
-				return fs.SkipDir
+		switch present, err := home.Lstat(name); {
+		case err == nil && entry.IsDir() && !present.IsDir():
+			return fs.SkipDir
+		case err != nil || present.Mode().IsRegular() && present.Size() == 0:
+			if err := copyEntry(home, name, filepath.Join(skeleton, name), info, owner); err != nil {
+				return err
 			}
-			if present.Mode().IsRegular() || present.Sys().(*syscall.Stat_t).Uid != 0 {
-				return nil
-			}
-		} else if err := copyEntry(home, name, filepath.Join(skeleton, name), info, owner); err != nil {
-			return err
+		case present.Mode().IsRegular() || present.Sys().(*syscall.Stat_t).Uid != 0:
+			return nil
 		}
+		copied = append(copied, filepath.Join(home.Name(), name))
 		return ignoreMissing(home.Lchown(name, owner.UID, owner.GID))
 	})
+	return copied, err
 }
 
 func copyEntry(home *os.Root, name, source string, info fs.FileInfo, owner durable.Owner) error {

@@ -47,12 +47,13 @@ func (m *Manager) tend(ctx context.Context, v *volume) {
 
 // reach tries until the volume is mounted or ctx ends.
 func (t *tending) reach(ctx context.Context) bool {
-	pace := pacer{manager: t.Manager, slowest: 10 * time.Second}
+	pace := pacer{slowest: 10 * time.Second}
 	if t.Required {
 		pace.slowest = 2 * time.Second
 	}
 	defer pace.close()
 	for t.awaitAbove(ctx) && t.acquire(ctx) {
+		coldplugged := t.coldplug.over.Load()
 		err := t.try(ctx)
 		if err == nil {
 			t.welcome(ctx)
@@ -63,7 +64,10 @@ func (t *tending) reach(ctx context.Context) bool {
 		}
 		code := codeOf(err)
 		first := t.holds(func() bool { return !t.tried })
-		early := first && (code == mount.NotFound || code == mount.Busy) && pace.coldplugging(ctx)
+		early := first && (code == mount.NotFound || code == mount.Busy) && !coldplugged
+		if early {
+			t.coldplug.miss()
+		}
 		if t.inFstab && t.OnDisk && !early && !t.lost {
 			t.list(diskEntry(t.Volume, nil, code))
 		}
