@@ -15,6 +15,9 @@ func commands() []*cobra.Command {
 		newDrainCommand(),
 		newResumeCommand(),
 
+		newTryCommand(),
+		newSealCommand(),
+
 		newHoldCommand(),
 		newTeardownCommand(),
 		newSuperviseCommand(),

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/landfall-agent/landfall/internal/sandbox"
 )
@@ -85,7 +83,7 @@ func (d *Disk) Device() string { return d.loop.Device() }
 // Format makes a filesystem with mkfs.TYPE and any more arguments for it, and returns d.
 func (d *Disk) Format(filesystem string, arguments ...string) *Disk {
 	d.r.t.Helper()
-	d.r.Must(append(append([]string{"mkfs." + filesystem}, arguments...), d.Device())...)
+	d.r.check(d.loop.Format(d.r.t.Context(), 0, filesystem, arguments...))
 	return d
 }
 
@@ -93,10 +91,7 @@ func (d *Disk) Format(filesystem string, arguments ...string) *Disk {
 // partitions are Device()+"p1" and so on.
 func (d *Disk) Partition(script string) *Disk {
 	d.r.t.Helper()
-	sfdisk := exec.Command("sfdisk", "--quiet", "--no-tell-kernel", d.Device())
-	sfdisk.Stdin = strings.NewReader(script)
-	d.r.must("sfdisk", d.r.SpawnCommand(sfdisk).Wait())
-	d.r.Must("partx", "--update", d.Device())
+	d.r.check(d.loop.Partition(d.r.t.Context(), script))
 	return d
 }
 

@@ -18,6 +18,9 @@ type Attachment struct {
 	Disk *Disk
 	// Links are paths under /dev/disk, such as "by-id/virtio-home".
 	Links []string
+	// Nodes gives the disk (partition 0) and its partitions more names from the next
+	// boot on, such as /dev/sdb1.
+	Nodes map[string]int
 }
 
 // Attach plugs a disk into the running container.

@@ -14,12 +14,6 @@ import (
 
 const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Signals that systemd takes as requests: SIGRTMIN+4 and SIGRTMIN+5.
-const (
-	signalPowerOff = syscall.Signal(38)
-	signalReboot   = syscall.Signal(39)
-)
-
 // Options describes a container.
 type Options struct {
 	// Command is run in place of the root's init system, if it is set.
@@ -185,12 +179,6 @@ func (c *Container) Command(ctx context.Context, argv ...string) *exec.Cmd {
 	cmd.SysProcAttr = c.commands.member()
 	return cmd
 }
-
-// PowerOff asks the container to shut down, and does not wait.
-func (c *Container) PowerOff() error { return c.init().Signal(signalPowerOff) }
-
-// Reboot asks the container to reboot, and does not wait.
-func (c *Container) Reboot() error { return c.init().Signal(signalReboot) }
 
 // Close kills the container if it still runs, as a crash would, and waits for it.
 func (c *Container) Close() error {

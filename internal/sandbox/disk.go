@@ -18,7 +18,7 @@ type Disk struct {
 // NewDisk makes a blank disk. It is held in memory, and takes only as much as is
 // written to it.
 func NewDisk(size int64) (*Disk, error) {
-	fd, err := unix.MemfdCreate("landfall-scratch", unix.MFD_CLOEXEC)
+	fd, err := unix.MemfdCreate(fmt.Sprint("landfall-scratch-", os.Getpid()), unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a scratch disk: %w", err)
 	}

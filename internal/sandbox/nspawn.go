@@ -81,6 +81,11 @@ func (c *Container) nspawnArguments(b *boot) ([]string, error) {
 	for _, node := range c.nodes() {
 		args = append(args, "--bind="+node)
 	}
+	for _, a := range c.disks {
+		for name, partition := range a.Nodes {
+			args = append(args, "--bind="+a.Disk.node(partition)+":"+strings.ReplaceAll(name, ":", `\:`))
+		}
+	}
 	if c.options.HostNetwork {
 		args = append(args, "--drop-capability=CAP_NET_ADMIN")
 	} else {

@@ -126,15 +126,18 @@ func (r *Root) Symlink(target, name string) error {
 	})
 }
 
-// Edit calls f with this filesystem as its root directory, so that no path or symlink
-// leads to the host's files. Goroutines that f starts are outside.
-func (r *Root) Edit(f func() error) error {
+// Edit calls f through Chroot.
+func (r *Root) Edit(f func() error) error { return Chroot(r.Dir(), f) }
+
+// Chroot calls f with dir as its root directory, so that no path or symlink leads to
+// the host's files. Goroutines that f starts are outside.
+func Chroot(dir string, f func() error) error {
 	t, err := newThread(func() error {
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return err
 		}
 		unix.Umask(0o022)
-		if err := unix.Chroot(r.Dir()); err != nil {
+		if err := unix.Chroot(dir); err != nil {
 			return err
 		}
 		return unix.Chdir("/")
@@ -171,8 +174,5 @@ func WithMounted(device string, f func(dir string) error) error {
 
 // mountImage leaves it to mount(8) to tell the filesystem's type.
 func mountImage(device, options string) error {
-	if out, err := exec.Command("mount", "-o", options, device, imageDir).CombinedOutput(); err != nil {
-		return fmt.Errorf("cannot mount %s: %w: %s", device, err, strings.Join(strings.Fields(string(out)), " "))
-	}
-	return nil
+	return run(exec.Command("mount", "-o", options, device, imageDir))
 }

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/seal"
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+func newSealCommand() *cobra.Command {
+	var options seal.Options
+	var root string
+	var force bool
+	command := &cobra.Command{
+		Use:   "seal",
+		Short: "Remove identity, secrets and state, as the last step of baking an image",
+		Long: `Remove what two machines must not share: the node's identity, the journal of steps,
+cached user-data, logs, SSH host keys, the SSH keys that the platform installed,
+rendered network files, cloud-init's instance folders and the machine id. The daemon
+stays down until the next boot, which is a first boot.
+
+New SSH logins fail afterwards, so power the machine off from the same session.`,
+		Example: "  agent status --wait && agent seal && poweroff\n  agent seal --root /mnt/image",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			report, err := sealRoot(command, root, force, options)
+			for _, what := range report.Removed {
+				_, _ = fmt.Fprintln(command.OutOrStdout(), "removed", status.Printable(what))
+			}
+			for _, what := range report.Kept {
+				_, _ = fmt.Fprintln(command.OutOrStdout(), "kept", status.Printable(what))
+			}
+			if err != nil {
+				return fmt.Errorf("not sealed: %w", err)
+			}
+			_, err = fmt.Fprintln(command.OutOrStdout(), "sealed")
+			return err
+		},
+	}
+	command.Flags().StringVar(&root, "root", "/", "seal the root filesystem in this `directory` instead of the running machine")
+	command.Flags().BoolVar(&options.AllKeys, "all-keys", false, "remove every authorized SSH key, not only the platform's")
+	command.Flags().BoolVar(&force, "force", false, "seal although the machine is still being provisioned")
+	return command
+}
+
+func sealRoot(command *cobra.Command, root string, force bool, options seal.Options) (seal.Report, error) {
+	dir, err := filepath.Abs(root)
+	switch {
+	case root == "": // as from an unset variable, which must not mean this machine
+		return seal.Report{}, errors.New("--root is empty")
+	case err != nil:
+		return seal.Report{}, err
+	case dir != "/":
+		return seal.Directory(dir, options)
+	case os.Geteuid() != 0:
+		return seal.Report{}, errors.New("this needs root")
+	}
+	// With no daemon to ask, nothing is under way.
+	if current, err := readStatus(command.Context(), 0); err == nil && !force && !seal.InStep() {
+		if blocker := unfinished(current); blocker != "" {
+			return seal.Report{}, fmt.Errorf("%s; wait for that, or use --force", blocker)
+		}
+		for _, volume := range current.Volumes {
+			if volume.State == status.Mounted {
+				return seal.Report{}, fmt.Errorf("volume %s is mounted; run agent drain first", volume.Name)
+			}
+		}
+	}
+	return seal.Machine(command.Context(), options)
+}
+
+// unfinished names the work that would be baked in half done.
+func unfinished(current status.Status) string {
+	for _, step := range current.Steps {
+		if step.State == status.Running {
+			return "step " + step.Name + " is still running"
+		}
+	}
+	if current.State == status.Starting {
+		return "the machine is still starting (" + current.Reason + ")"
+	}
+	return ""
+}
