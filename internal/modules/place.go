@@ -220,9 +220,12 @@ func (m *machine) update(path string, mode fs.FileMode, change func(string) stri
 	return err
 }
 
-// ensure is update to a fixed text.
+// ensure is write that leaves the file alone if it is right already.
 func (m *machine) ensure(path, text string, mode fs.FileMode) error {
-	return m.update(path, mode, func(string) string { return text })
+	if info, err := os.Stat(m.path(path)); err == nil && info.Mode() == mode && info.Size() == int64(len(text)) && m.read(path) == text {
+		return nil
+	}
+	return m.write(path, text, mode)
 }
 
 // remember stores a note for later attempts and boots.
