@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/internal/volumes"
 )
 
 func planSwap(p *planner) []job {
@@ -33,9 +34,7 @@ func planSwap(p *planner) []job {
 		}
 		field := strings.NewReplacer(" ", `\040`, "\t", `\011`, `\`, `\134`).Replace(file)
 		if j.volume == "" {
-			if err := m.update("/etc/fstab", 0o644, func(text string) string {
-				return asLines(withSwapLine(strings.Split(strings.TrimSpace(text), "\n"), field)...)
-			}); err != nil {
+			if err := volumes.EditFstab(func(lines []string) []string { return withSwapLine(lines, field) }); err != nil {
 				return err
 			}
 		}

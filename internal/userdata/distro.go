@@ -25,7 +25,7 @@ func builtinSettings(distro Distro) string {
 	case distro.Is("ubuntu"):
 		name, gecos, groups = "ubuntu", "Ubuntu", "adm, cdrom, dip, lxd, sudo"
 	case distro.Is("debian"):
-		name, gecos, groups = "debian", "Debian", "adm, audio, cdrom, dialout, dip, floppy, netdev, plugdev, sudo, video"
+		name, gecos, groups = "debian", "Debian", "adm, audio, cdrom, dialout, dip, floppy, plugdev, sudo, video"
 		extra = "apt: {preserve_sources_list: true}"
 	case distro.Is("suse", "opensuse", "sles"):
 		name, _, _ = strings.Cut(distro.ID, "-")
