@@ -12,6 +12,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/network"
 )
 
 const (
@@ -87,6 +89,9 @@ func (r root) forget(what cleaning) error {
 	}
 	if wants("ssh_config") {
 		patterns = append(patterns, "/etc/ssh/sshd_config.d/50-cloud-init.conf")
+	}
+	if wants("network") {
+		patterns = append(patterns, network.RenderedFiles()...)
 	}
 	var errs []error
 	for _, pattern := range patterns {

@@ -30,6 +30,8 @@ type decoder struct {
 	// where its parent was if it was not.
 	places map[any]place
 	given  map[any]bool
+	// entryPlaces does the same for the entries of maps, which have no address.
+	entryPlaces map[any]map[string]place
 	// failed holds the keys that have an error, which is not reported twice.
 	failed map[string]bool
 	fields map[reflect.Type]fields
@@ -40,7 +42,7 @@ type decoder struct {
 func newDecoder() *decoder {
 	return &decoder{
 		places: map[any]place{}, given: map[any]bool{}, failed: map[string]bool{},
-		fields: map[reflect.Type]fields{}, room: MaxSize,
+		entryPlaces: map[any]map[string]place{}, fields: map[reflect.Type]fields{}, room: MaxSize,
 	}
 }
 
@@ -194,9 +196,12 @@ func (d *decoder) dictionary(v reflect.Value, n *node, at place) {
 		return
 	}
 	v.Set(reflect.MakeMap(v.Type()))
+	places := map[string]place{}
+	d.entryPlaces[v.Addr().Interface()] = places
 	for _, p := range n.pairs {
 		value := reflect.New(v.Type().Elem()).Elem()
-		d.decode(value, p.value, at.child(p.key, p.position), field{})
+		places[p.key] = at.child(p.key, p.position)
+		d.decode(value, p.value, places[p.key], field{})
 		v.SetMapIndex(reflect.ValueOf(p.key), value)
 	}
 }

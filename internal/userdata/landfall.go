@@ -13,6 +13,8 @@ type Landfall struct {
 	Checks        []Check             `key:"checks" doc:"Tests that must pass for the node to be ready."`
 	Teardown      []Teardown          `key:"teardown" doc:"Work to do before a drain or shutdown."`
 	Controller    Controller          `key:"controller" doc:"Where the node reports."`
+
+	overridePlaces map[string]place
 }
 
 // Volume is an entry of landfall.volumes.

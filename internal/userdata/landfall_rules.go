@@ -1,6 +1,7 @@
 package userdata
 
 import (
+	"cmp"
 	"maps"
 	"net"
 	"net/url"
@@ -46,10 +47,24 @@ func (l *Landfall) finish(d *decoder) {
 	if l.Deadline == 0 {
 		d.invalid(&l.Deadline, "must be above zero")
 	}
+	l.overridePlaces = d.entryPlaces[&l.Overrides]
 	uniqueNames(d, l.Volumes, func(v *Volume) *string { return &v.Name })
 	uniqueNames(d, l.Steps, func(s *Step) *string { return &s.Name })
 	uniqueNames(d, l.Checks, func(c *Check) *string { return &c.Name })
 	uniqueNames(d, l.Teardown, func(t *Teardown) *string { return &t.Name })
+}
+
+// UnusedOverrides warns of each override that changes none of the named steps.
+func (l *Landfall) UnusedOverrides(steps []string) Findings {
+	var r report
+	for _, name := range sortedKeys(l.Overrides) {
+		// The image's overrides are for whatever user-data may come.
+		if at := l.overridePlaces[name]; at.origin == fromUser && !slices.Contains(steps, name) {
+			r.warnf(at, codeUnknownName, "no built-in step has this name, so nothing is changed%s",
+				cmp.Or(didYouMean(name, steps), "; 'agent plan' lists them"))
+		}
+	}
+	return r.findings()
 }
 
 func (v *Volume) finish(d *decoder) {

@@ -30,7 +30,8 @@ type Input struct {
 
 // Load merges and checks the input. The Config is never nil. If there is an
 // error it holds only the image's and the platform's settings, so that someone
-// can still get in. Vendor-data with an error is left out with a warning, since
+// can still get in, and the user's controller and deadline, so that someone
+// hears of it. Vendor-data with an error is left out with a warning, since
 // the user cannot mend it.
 func Load(ctx context.Context, input Input) (*Config, Findings) {
 	image := readImageLayer(&input)
@@ -48,7 +49,7 @@ func Load(ctx context.Context, input Input) (*Config, Findings) {
 		}
 	}
 	if len(found.errors()) > 0 {
-		config = salvage(image.root)
+		config = salvage(image.root, mergeByName(user.rescued, user.root.get("landfall")))
 	}
 	config.Distro = input.Image.Distro
 	config.UserData, config.SharedWarnings = input.UserData, found.sharedWarnings()
@@ -125,31 +126,4 @@ func decodeConfig(root *node) (*Config, *decoder) {
 	config, d := new(Config), newDecoder()
 	d.structure(reflect.ValueOf(config).Elem(), root, place{})
 	return config, d
-}
-
-// salvage decodes the image's settings without the keys that have errors.
-func salvage(root *node) *Config {
-	for {
-		config, d := decodeConfig(root)
-		errs := d.errors()
-		if len(errs) == 0 {
-			return config
-		}
-		before := len(root.pairs) + len(root.get("landfall").entries())
-		for _, e := range errs {
-			root = withoutKey(root, e.Key)
-		}
-		if len(root.pairs)+len(root.get("landfall").entries()) == before {
-			root = mapNode(root.position)
-		}
-	}
-}
-
-// withoutKey drops the top-level key, or the key of landfall, that key is under.
-func withoutKey(root *node, key string) *node {
-	steps := append(strings.FieldsFunc(key, func(r rune) bool { return r == '.' || r == '[' }), "")
-	if ours := root.get("landfall"); steps[0] == "landfall" && ours.get(steps[1]) != nil {
-		return root.with("landfall", ours.without(steps[1]))
-	}
-	return root.without(steps[0])
 }

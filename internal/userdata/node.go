@@ -196,10 +196,3 @@ func (n *node) describe() string {
 	}
 	return "text"
 }
-
-func (n *node) entries() []pair {
-	if n == nil {
-		return nil
-	}
-	return n.pairs
-}

@@ -64,6 +64,8 @@ type layer struct {
 	report
 	root               *node
 	scripts, boothooks []Script
+	// rescued is what could be read of the landfall key in parts that do not parse.
+	rescued *node
 	// configured marks an image with settings for Landfall.
 	configured bool
 }
@@ -239,6 +241,9 @@ func parseSettings(doc document, r *report) *node {
 func (r *reader) readConfig(p part) {
 	root := parseSettings(p.document, &r.report)
 	if root == nil {
+		if ours := rescueLandfall(p.document); ours != nil {
+			r.rescued = mergeByName(r.rescued, ours)
+		}
 		return
 	}
 	rules := mergeRules{}

@@ -2,6 +2,7 @@ package userdata
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"path"
 	"regexp"
@@ -87,14 +88,9 @@ func (m *Mount) decode(d *decoder, n *node, at place) {
 func (*Mount) schema() schema { return schemaFor[MountFields]() }
 
 func (s *StorageKeys) check(d *decoder) {
-	for alias, device := range s.DeviceAliases {
-		if device == "" {
-			delete(s.DeviceAliases, alias)
-		}
-	}
-	aliasesAt := d.places[&s.DeviceAliases]
+	maps.DeleteFunc(s.DeviceAliases, func(_, device string) bool { return device == "" })
 	for _, alias := range sortedKeys(s.DeviceAliases) {
-		d.warnOfKernelName(s.DeviceAliases[alias], aliasesAt.child(alias, aliasesAt.position))
+		d.warnOfKernelName(s.DeviceAliases[alias], d.entryPlaces[&s.DeviceAliases][alias])
 	}
 	s.checkMounts(d)
 }

@@ -1,0 +1,102 @@
+package userdata
+
+import (
+	"context"
+	"os"
+	"path"
+	"strings"
+	"testing"
+	"unicode"
+)
+
+func everyKey(t testing.TB) string {
+	data, err := os.ReadFile("testdata/every-key.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// checkLoad holds Load to what the rest of the agent relies on.
+func checkLoad(t *testing.T, data []byte) {
+	config, findings := Load(t.Context(), Input{Image: debian, UserData: data, Fetch: func(context.Context, string, bool) ([]byte, error) {
+		return data, nil
+	}})
+	for _, f := range findings {
+		if f.Code == "" || f.Message == "" || strings.ContainsFunc(f.String(), unicode.IsControl) {
+			t.Errorf("unfit finding %q", f)
+		}
+	}
+	if findings.HasErrors() && len(config.Scripts)+len(config.RunCmd)+len(config.WriteFiles)+len(config.Landfall.Volumes) > 0 {
+		t.Error("user-data with an error was applied")
+	}
+	for _, script := range append(config.Scripts, config.Boothooks...) {
+		if strings.Contains(script.Name, "/") || strings.Trim(script.Name, ".") == "" {
+			t.Errorf("unsafe script name %q", script.Name)
+		}
+	}
+	for _, account := range config.Accounts() {
+		if account.Name == "" || strings.ContainsAny(account.Name, ":/\n") || !path.IsAbs(account.Home) {
+			t.Errorf("unsafe account %q with home %q", account.Name, account.Home)
+		}
+	}
+	for _, volume := range config.Landfall.Volumes {
+		if !path.IsAbs(volume.Path) || volume.Path == "/" || volume.Device == "" {
+			t.Errorf("unsafe volume %+v", volume)
+		}
+	}
+}
+
+func FuzzFormats(f *testing.F) {
+	for _, seed := range []string{
+		"#!/bin/sh\r\n", "#include\nhttp://h/a", gzipped(header), "\xff\xfe#\x00!\x00",
+		"#cloud-config-archive\n- a\n- {type: text/cloud-boothook, filename: .., content: b}",
+		"## template: jinja\n#cloud-config\nhostname: {{ v1.region }}",
+		multipart(configPart("runcmd: [a]"), configPart("runcmd: [b]\nmerge_how: list(append)+dict(recurse_list)")),
+		multipart("Content-Transfer-Encoding: base64\nContent-Type: text/x-shellscript; name=a\n\n" + b64("#!/bin/sh")),
+		multipart(configPart("a: [1]"), "\n#cloud-config-jsonp\n[{op: move, from: /a/0, path: /b}, {op: add, path: /a/-, value: 1}]"),
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(checkLoad)
+}
+
+func FuzzCloudConfig(f *testing.F) {
+	for section := range strings.SplitSeq(everyKey(f), "\n\n") {
+		f.Add(section)
+	}
+	f.Fuzz(func(t *testing.T, yaml string) { checkLoad(t, []byte(header+yaml)) })
+}
+
+// Each value of a full configuration is replaced in turn by each shape of value.
+func TestNoShapeAnywhereBreaksTheDecoder(t *testing.T) {
+	shapes := parseYAML(document{text: "[~, '', [], {}, [~], [[]], [{a: ~}], {a: [{}]}, -1]"}, new(report)).items
+	var visit func(root, n *node, steps []string)
+	visit = func(root, n *node, steps []string) {
+		for _, shape := range shapes {
+			changed, err := edit(root, steps, "replace", shape)
+			if err != nil {
+				t.Fatal(steps, err)
+			}
+			if _, d := decodeConfig(upgrade(changed)); len(d.errors()) > 0 && d.errors()[0].Key == "" {
+				t.Errorf("%v: the error %v names no key", steps, d.errors()[0])
+			}
+		}
+		for _, p := range n.pairs {
+			visit(root, p.value, append(steps, p.key))
+		}
+		if len(n.items) > 0 {
+			visit(root, n.items[0], append(steps, "0"))
+		}
+	}
+	for _, p := range parseYAML(document{text: everyKey(t)}, new(report)).pairs {
+		visit(mapNode(p.position, p), p.value, []string{p.key})
+	}
+}
+
+func BenchmarkLoad(b *testing.B) {
+	input := Input{Image: debian, UserData: []byte(everyKey(b))}
+	for b.Loop() {
+		Load(b.Context(), input)
+	}
+}
