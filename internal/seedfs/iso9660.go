@@ -38,7 +38,8 @@ func OpenISO(device io.ReaderAt) (*FS, error) {
 			chosen = descriptor
 			break
 		}
-		if descriptor[0] == primaryDescriptor && chosen == nil {
+		// A second version of the descriptor has names of any form, as ISO 9660:1999 allows.
+		if descriptor[0] == primaryDescriptor && chosen == nil || descriptor[0] == supplementaryDescriptor && descriptor[6] == 2 {
 			chosen = descriptor
 		}
 	}
