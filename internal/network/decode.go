@@ -31,7 +31,7 @@ func Parse(name string, data []byte) (*Config, error) {
 func ParseNode(name string, node *yaml.Node) (*Config, error) {
 	d := &decoder{file: name}
 	top := d.object(node)
-	if top.has("network") {
+	if slices.Contains(top.keys, "network") {
 		top = d.object(top.get("network"))
 	}
 	var config *Config
