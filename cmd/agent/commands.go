@@ -15,6 +15,9 @@ func commands() []*cobra.Command {
 		newDrainCommand(),
 		newResumeCommand(),
 
+		newValidateCommand(),
+		newPlanCommand(),
+		newSchemaCommand(),
 		newTryCommand(),
 		newSealCommand(),
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,12 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
-func main() { os.Exit(execute(newRoot())) }
+func main() {
+	if code, handled := cloudinitMain(filepath.Base(os.Args[0]), os.Args[1:]); handled {
+		os.Exit(code)
+	}
+	os.Exit(execute(newRoot()))
+}
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{

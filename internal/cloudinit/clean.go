@@ -73,6 +73,9 @@ func (c *cli) clean(ctx context.Context, what cleaning, stderr io.Writer) error 
 	if identity, _ := os.ReadDir(c.path(stateDir + "/identity")); len(identity) > 0 && !what.reboot {
 		fmt.Fprintln(stderr, "cloud-init: the node's key for its controller is kept; before making an image, run 'agent seal'")
 	}
+	if slices.Contains(what.configs, "fstab") || slices.Contains(what.configs, "all") {
+		fmt.Fprintln(stderr, "cloud-init: volumes stay in /etc/fstab until the next boot rewrites it; 'agent seal' removes them")
+	}
 	if what.reboot {
 		return systemctl(ctx, "reboot")
 	}

@@ -148,9 +148,13 @@ func TestOnlyWarningsThatCloudInitGivesAreShared(t *testing.T) {
 }
 
 func TestUnusedOverrides(t *testing.T) {
-	config := cleanConfig(t, "landfall:\n  overrides:\n    script/a.sh: {per: boot}\n    cloud-config/write-files: {per: change}")
+	config := cleanConfig(t, "landfall:\n  overrides:\n    script/a.sh: {per: boot}\n    cloud-config/write-files: {per: change}\n"+
+		"    cloud-config/ntp: {retries: 1}\n    script/setup: {per: boot}\n    tools: {per: boot}")
 	findings := config.Landfall.UnusedOverrides([]string{"script/a.sh", "cloud-config/write_files"})
-	equal(t, summarise(findings), []string{"warning unknown_name 5:5 landfall.overrides.cloud-config/write-files"})
+	equal(t, summarise(findings), []string{
+		"warning unknown_name 5:5 landfall.overrides.cloud-config/write-files",
+		"warning unknown_name 7:5 landfall.overrides.script/setup", "warning unknown_name 8:5 landfall.overrides.tools",
+	})
 	if !strings.Contains(findings[0].Message, "did you mean cloud-config/write_files?") {
 		t.Error(findings[0])
 	}

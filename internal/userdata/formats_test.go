@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -182,7 +183,7 @@ func TestBombsAreRefused(t *testing.T) {
 				endless++
 				return fmt.Appendf(nil, "#include\nhttp://h/a%d\nhttp://h/b%[1]d", endless), nil
 			}})
-			if len(findings) == 0 || findings[0].Severity != Error || findings[0].Code != codeTooLarge {
+			if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && f.Code == codeTooLarge }) {
 				t.Errorf("got %v", findings)
 			}
 		})

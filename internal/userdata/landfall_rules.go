@@ -54,17 +54,29 @@ func (l *Landfall) finish(d *decoder) {
 	uniqueNames(d, l.Teardown, func(t *Teardown) *string { return &t.Name })
 }
 
-// UnusedOverrides warns of each override that changes none of the named steps.
+// UnusedOverrides warns of each override that seems to have missed the step it is for.
 func (l *Landfall) UnusedOverrides(steps []string) Findings {
 	var r report
 	for _, name := range sortedKeys(l.Overrides) {
 		// The image's overrides are for whatever user-data may come.
-		if at := l.overridePlaces[name]; at.origin == fromUser && !slices.Contains(steps, name) {
+		at := l.overridePlaces[name]
+		if at.origin == fromUser && !slices.Contains(steps, name) && (nearest(name, steps) != "" || !isIdle(name, steps)) {
 			r.warnf(at, codeUnknownName, "no built-in step has this name, so nothing is changed%s",
 				cmp.Or(didYouMean(name, steps), "; 'agent plan' lists them"))
 		}
 	}
 	return r.findings()
+}
+
+// isIdle reports whether name is of a kind of step that has no work here.
+func isIdle(name string, steps []string) bool {
+	switch kind, rest, _ := strings.Cut(name, "/"); kind {
+	case "cloud-config":
+		return rest == "swap" || slices.ContainsFunc(cloudModules(), func(m cloudModule) bool { return m.name == rest })
+	case "script":
+		return !slices.ContainsFunc(steps, func(step string) bool { return strings.HasPrefix(step, "script/") })
+	}
+	return false
 }
 
 func (v *Volume) finish(d *decoder) {

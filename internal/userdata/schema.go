@@ -16,7 +16,8 @@ type schema map[string]any
 // refuses unknown keys, as `agent validate --strict` does.
 func Schema() ([]byte, error) {
 	root := structSchema(reflect.TypeFor[Config]())
-	root["$schema"] = "http://json-schema.org/draft-07/schema#"
+	root["$schema"] = "https://json-schema.org/draft/2019-09/schema"
+	root["$defs"] = schema{"text": ofType("string", "number", "boolean"), "boolean": choiceSchema([]string{"true", "false"})}
 	root["title"] = "Landfall cloud-config"
 	root["type"] = []string{"object", "null"}
 	data, err := json.MarshalIndent(root, "", "  ")
@@ -30,7 +31,7 @@ func ofType(types ...string) schema {
 	return schema{"type": types}
 }
 
-func textSchema() schema             { return ofType("string", "number", "boolean") }
+func textSchema() schema             { return schema{"$ref": "#/$defs/text"} }
 func anyOf(forms ...schema) schema   { return schema{"anyOf": forms} }
 func listOf(item schema) schema      { return schema{"type": "array", "items": item} }
 func mapOf(value schema) schema      { return schema{"type": "object", "additionalProperties": value} }
@@ -56,7 +57,7 @@ func typeSchema(t reflect.Type, f field) schema {
 	case *string:
 		return choiceSchema(f.enum)
 	case *bool:
-		return choiceSchema([]string{"true", "false"})
+		return schema{"$ref": "#/$defs/boolean"}
 	case *int:
 		return schema{"type": []string{"integer", "string"}, "minimum": 0, "pattern": `^\d+$`}
 	}

@@ -1,0 +1,20 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/landfall-agent/landfall/internal/cloudinit"
+)
+
+// cloudinitMain runs the binary as one of cloud-init's commands, if it was
+// called by that name.
+func cloudinitMain(name string, args []string) (code int, handled bool) {
+	switch name {
+	case "cloud-init":
+		return cloudinit.Main(context.Background(), args, os.Stdout, os.Stderr), true
+	case "cloud-init-per":
+		return cloudinit.PerMain(context.Background(), args, os.Stdout, os.Stderr), true
+	}
+	return 0, false
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/plan"
+	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/internal/volumes"
+)
+
+// userDataSource is how validate and plan read a file away from the machine
+// that it is for.
+type userDataSource struct {
+	root, distro string
+	fetch        bool
+}
+
+type loadedUserData struct {
+	name     string
+	config   *userdata.Config
+	findings userdata.Findings
+	volumes  []volumes.Volume
+	steps    []plan.Step
+}
+
+func (s *userDataSource) addFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&s.root, "root", "", "merge the settings of the image in this `directory` (/ for this machine)")
+	flags.StringVar(&s.distro, "distro", "debian", "the image's `ID` in os-release, which gives the default user and package manager")
+	flags.BoolVar(&s.fetch, "fetch", false, "fetch #include URLs from the network")
+	command.MarkFlagsMutuallyExclusive("root", "distro")
+}
+
+func (s *userDataSource) load(command *cobra.Command, name string) (*loadedUserData, error) {
+	input := userdata.Input{
+		Name: name, Preview: true, Fetch: s.include,
+		Image:    userdata.Image{Distro: userdata.NamedDistro(s.distro)},
+		Instance: userdata.Instance{Platform: "nocloud", ID: "example-id", Hostname: "example", Region: "example-region", Zone: "example-zone"},
+	}
+	var err error
+	if name == "-" {
+		input.Name = "stdin"
+		input.UserData, err = readUserData(command.InOrStdin())
+	} else {
+		input.UserData, err = readUserDataFile(name)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the user-data: %w", err)
+	}
+	var root fs.FS
+	if s.root != "" {
+		if _, err := os.ReadDir(s.root); err != nil {
+			return nil, fmt.Errorf("cannot read the image: %w", err)
+		}
+		root = os.DirFS(s.root)
+		if input.Image, err = userdata.ReadImage(root); err != nil {
+			return nil, err
+		}
+	}
+	loaded := &loadedUserData{name: input.Name}
+	loaded.config, loaded.findings = userdata.Load(command.Context(), input)
+	if !loaded.findings.HasErrors() {
+		loaded.volumes = volumes.Plan(loaded.config)
+		loaded.steps = plan.Steps(loaded.config, modules.Env{Instance: input.Instance, Volumes: loaded.volumes, Root: root})
+		loaded.findings = append(loaded.findings, plan.UnusedOverrides(loaded.config, loaded.steps)...)
+	}
+	return loaded, nil
+}
+
+// include reads local files, and the network only when asked to.
+func (s *userDataSource) include(ctx context.Context, address string, once bool) ([]byte, error) {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil:
+		return nil, errors.New("it is not a URL")
+	case u.Scheme == "" || u.Scheme == "file":
+		data, err := readUserDataFile(u.Path)
+		if err != nil {
+			return nil, fmt.Errorf("%w, because it cannot be read on this machine", userdata.ErrNotFetched)
+		}
+		return data, nil
+	case once:
+		return nil, fmt.Errorf("%w, because an #include-once URL may work only once", userdata.ErrNotFetched)
+	case !s.fetch:
+		return nil, fmt.Errorf("%w without --fetch", userdata.ErrNotFetched)
+	}
+	return download(ctx, address)
+}
+
+func download(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := (&http.Client{Timeout: 30 * time.Second}).Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		// The wrapper quotes the URL, with any signature in its query.
+		return nil, failure.Err
+	} else if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the server answered %s", response.Status)
+	}
+	return readUserData(response.Body)
+}
+
+func readUserDataFile(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readUserData(file)
+}
+
+// readUserData reads one byte past the limit, which is enough for Load to refuse.
+func readUserData(from io.Reader) ([]byte, error) {
+	return io.ReadAll(io.LimitReader(from, userdata.MaxSize+1))
+}
