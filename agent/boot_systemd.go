@@ -23,7 +23,7 @@ func (b *boot) awaitLocalFilesystems(ctx context.Context) *wait {
 }
 
 func (b *boot) awaitMultiUser(ctx context.Context) *wait {
-	return b.awaitUnits(ctx, "multi-user.target", "network-online.target")
+	return b.awaitUnits(ctx, "multi-user.target", "network-online.target", teardownUnit)
 }
 
 // awaitUnits waits until systemd has no job left for any of the units, which is so

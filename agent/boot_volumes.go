@@ -19,6 +19,7 @@ func (b *boot) guardMountPoints(ctx context.Context) *wait {
 	if err := b.mounts.Guard(ctx); err != nil && ctx.Err() == nil {
 		b.warn("volume_unguarded", "%v", err)
 	}
+	b.release(guardGate)
 	return nil
 }
 

@@ -74,8 +74,8 @@ func (c *Client) Resume(ctx context.Context) error {
 }
 
 // Hold waits until the boot has passed a point: "network" (its configuration is
-// written), "login" (accounts and the volumes at hand are set up) or "final"
-// (cloud-config has ended).
+// written), "guard" (nothing can write where a volume belongs), "login" (accounts
+// and the volumes at hand are set up) or "final" (cloud-config has ended).
 func (c *Client) Hold(ctx context.Context, point string) error {
 	return c.call(ctx, request{Op: opHold, Name: point}, nil)
 }

@@ -11,12 +11,16 @@ import (
 	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/plan"
 	"github.com/landfall-agent/landfall/internal/platform"
+	"github.com/landfall-agent/landfall/internal/rehearsal"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/internal/volumes"
 )
 
-const reopenEvery = 2 * time.Second
+const (
+	reopenEvery     = 2 * time.Second
+	rediscoverEvery = 15 * time.Second
+)
 
 // setup is what this machine is asked to be, and the means to make it so. It is
 // fixed for the life of the daemon.
@@ -47,6 +51,9 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 	s := d.readConfiguration(ctx)
 	if err := ctx.Err(); err != nil {
 		return nil, err
+	}
+	if _, err := os.Stat(rehearsal.Marker); err == nil { // a rehearsal must not spend a real token
+		s.config.Landfall.Controller = userdata.Controller{}
 	}
 	d.release(networkGate)
 	d.board.update(func(f *facts) {
@@ -83,6 +90,9 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 		Mounted: s.mounts.Mounted, HomeOwner: s.mounts.HomeOwner, RSAKey: hostKey,
 		RebootScheduled: func(reason string) { d.remember(func(r *remembered) { r.Reboot = reason }) },
 	}))
+	if !s.problem.isSet() {
+		d.showFindings(plan.UnusedOverrides(s.config, s.steps.plan))
+	}
 	d.listChecks(s.config)
 	return s, nil
 }
@@ -95,7 +105,7 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 	options := platform.Options{
 		StateDir: stateDir + "/platform", Systemd: d.systemd, Warn: d.board.warn,
 		NetworkWritten: func() { d.release(networkGate) },
-		Waiting:        func(code, reason string) { d.board.block(cause{code, reason}) },
+		Waiting:        func(code, reason string) { d.awaitPlatform(ctx, cause{code, reason}) },
 	}
 	input := userdata.Input{Image: image}
 	settings, findings := userdata.Load(ctx, input)
@@ -107,12 +117,13 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 	switch {
 	case err != nil:
 		s.problem, s.unknown = cause{"platform_unreadable", err.Error()}, true
+		d.tasks.Go(func() { d.rediscover(ctx, options) })
 		return s
 	case data == nil:
 		s.unconfigured = !settings.Configured
 		d.tasks.Go(func() {
 			if platform.AwaitSeed(ctx, options) {
-				d.startOver()
+				d.startOver("a seed drive has appeared late")
 			}
 		})
 	default:
@@ -124,9 +135,20 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 	return s
 }
 
+// rediscover asks a platform that refused again, until it has been mended.
+func (d *daemon) rediscover(ctx context.Context, options platform.Options) {
+	options.Waiting = nil // the refusal stays the reason
+	for sleep(ctx, rediscoverEvery) {
+		if _, err := platform.Discover(ctx, options); err == nil {
+			d.startOver("the platform can be read now")
+			return
+		}
+	}
+}
+
 // startOver ends the daemon, so that systemd starts one that reads everything afresh.
-func (d *daemon) startOver() {
-	d.Log.Info("a seed drive has appeared late; starting over")
+func (d *daemon) startOver(why string) {
+	d.Log.Info("starting over", "because", why)
 	d.remember(func(r *remembered) { r.Ready = false })
 	d.quit()
 }

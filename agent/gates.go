@@ -17,13 +17,14 @@ type gate int
 
 const (
 	networkGate gate = iota
+	guardGate
 	loginGate
 	finalGate
 	gateCount
 )
 
 func gateNamed(name string) (gate, error) {
-	if i := slices.Index([]string{"network", "login", "final"}, name); i >= 0 {
+	if i := slices.Index([]string{"network", "guard", "login", "final"}, name); i >= 0 {
 		return gate(i), nil
 	}
 	return 0, fmt.Errorf("there is no gate %q", name)
@@ -45,6 +46,17 @@ func (d *daemon) hold(ctx context.Context, name string) error {
 	}
 	d.nudge() // the units that this one is ordered after have started
 	return d.board.until(ctx, func(f *facts) bool { return f.released[g] || f.drain.State != "" })
+}
+
+// awaitPlatform shows what stage 1 is waiting for. If that may be a network which
+// NetworkManager is to bring up, it must not be kept from starting.
+func (d *daemon) awaitPlatform(ctx context.Context, why cause) {
+	d.board.block(why)
+	if open := d.board.read().released; open[networkGate] && !open[guardGate] {
+		if jobs, _ := d.systemd.Jobs(ctx); hasJob(jobs, "NetworkManager.service") {
+			d.release(guardGate)
+		}
+	}
 }
 
 // keepDeadline fails a node that is not ready in time, and lets go of whatever

@@ -56,20 +56,35 @@ func newSuperviseCommand() *cobra.Command {
 }
 
 func newHoldCommand() *cobra.Command {
-	return &cobra.Command{
+	var limit time.Duration
+	command := &cobra.Command{
 		Use: "hold POINT", Short: "Wait until the boot has passed a point", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			for giveUp := time.Now().Add(holdPatience); ; {
-				began := time.Now()
-				err := newClient().Hold(command.Context(), args[0])
-				if time.Since(began) > time.Second { // the daemon was there, and is restarting
-					giveUp = time.Now().Add(holdPatience)
-				}
-				if !errors.Is(err, agent.ErrNotRunning) || time.Now().After(giveUp) || !pause(command.Context()) {
-					return err
-				}
+			ctx, cancel := withOptionalTimeout(command.Context(), limit)
+			defer cancel()
+			err := hold(ctx, args[0])
+			if ctx.Err() != nil {
+				command.PrintErrf("letting the boot go on after %s; see: agent status\n", limit)
+				return nil
 			}
+			return err
 		},
+	}
+	command.Flags().DurationVar(&limit, "at-most", 0, "let the boot go on after this long")
+	return command
+}
+
+// hold goes on through restarts of the daemon.
+func hold(ctx context.Context, point string) error {
+	for giveUp := time.Now().Add(holdPatience); ; {
+		began := time.Now()
+		err := newClient().Hold(ctx, point)
+		if time.Since(began) > time.Second { // the daemon was there
+			giveUp = time.Now().Add(holdPatience)
+		}
+		if !errors.Is(err, agent.ErrNotRunning) || time.Now().After(giveUp) || !pause(ctx) {
+			return err
+		}
 	}
 }
 
@@ -98,4 +113,12 @@ func pause(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// withOptionalTimeout takes zero for no limit.
+func withOptionalTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	if limit <= 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, limit)
 }

@@ -77,11 +77,8 @@ func readStatus(ctx context.Context, timeout time.Duration) (agent.Status, error
 // waitForStatus returns the first status that is settled, or else the last one
 // seen in time. It goes on through restarts of the daemon.
 func waitForStatus(ctx context.Context, timeout time.Duration, progress io.Writer) (last agent.Status, err error) {
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
+	ctx, cancel := withOptionalTimeout(ctx, timeout)
+	defer cancel()
 	var shown string
 	show := func(line string) {
 		if line != shown {

@@ -14,7 +14,7 @@ func TestPowerCuts(t *testing.T) {
 	m := r.BootVM(rig.Spec{
 		Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB)},
 		// Nothing reaches the disk unless it is flushed, so a missing flush shows.
-		Files: map[string]string{"/etc/sysctl.d/test.conf": "vm.dirty_writeback_centisecs=0\n"},
+		KernelArguments: []string{"sysctl.vm.dirty_writeback_centisecs=0"},
 		UserData: withHome + `  steps:
     - {name: before, run: "echo before | tee -a /root/ran >>/home/dev/ran"}
     - {name: cut, run: "until test -e /run/go; do touch /run/waiting; sleep 1; done; echo cut | tee -a /root/ran >>/home/dev/ran"}

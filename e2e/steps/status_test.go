@@ -31,7 +31,7 @@ func TestScriptThatNeverReturns(t *testing.T) {
 
 	m.Must("systemctl kill --signal STOP landfall.service")
 	m.WaitFor("test $(systemctl show -P NRestarts landfall.service) = 1")
-	wantStep(t, m.Status(), "script/part-001", status.Running, 1)
+	wantStep(t, waitStep(m, "script/part-001", status.Running), "script/part-001", status.Running, 1)
 
 	m.WriteFile("/etc/landfall/config.d/hint.yaml", "landfall: {overrides: "+override+"}")
 	m.Must("systemctl restart landfall.service")
@@ -98,4 +98,15 @@ func TestBrokenUserDataIsNotTakenForDone(t *testing.T) {
 	m.WaitFor("test -e /run/cloud-init/result.json")
 	m.WaitSettled(status.Failed)
 	m.Want("id debian 2>/dev/null || cat /etc/ssh/ssh_host_*.pub", keys)
+}
+
+func TestRefusedSeedIsReadOnceMended(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t).Boot(rig.Spec{UserData: "#cloud-config\nruncmd: [touch /root/ran]\n", MetaData: "instance-id: [\n"})
+	if s := m.WaitSettled(status.Failed); s.Code != "platform_unreadable" {
+		t.Errorf("status = %+v", s.Condition)
+	}
+	m.WriteFile(rig.SeedDir+"/meta-data", "instance-id: mended\n")
+	m.WaitState(status.Ready)
+	m.Want("ls /root/ran; cloud-init status", "/root/ran\nstatus: done")
 }
