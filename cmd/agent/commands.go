@@ -8,6 +8,7 @@ func commands() []*cobra.Command {
 
 		newStatusCommand(),
 		newLogsCommand(),
+		newDisksCommand(),
 
 		newRetryCommand(),
 		newSkipCommand(),
