@@ -130,7 +130,7 @@ func (p *planner) addAptSource(ctx context.Context, m *machine, source userdata.
 			return err
 		}
 		return m.persist(ctx, "add-apt-repository", func(int) error {
-			return m.spawn(ctx, bootstrap.Command{Argv: []string{"add-apt-repository", "--yes", "--no-update", line}})
+			return m.spawn(ctx, bootstrap.Command{Argv: []string{"add-apt-repository", "--no-update", line}})
 		})
 	}
 

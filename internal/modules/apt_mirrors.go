@@ -145,6 +145,9 @@ func (p *planner) writeSourcesList(ctx context.Context, m *machine, mirrors aptM
 	if err := m.ensure(file, text, 0o644); err != nil || !m.exists(oneLineFile) {
 		return err
 	}
+	if distro == "debian" {
+		return m.remove(oneLineFile)
+	}
 	return m.ensure(oneLineFile, "# The distribution's sources are in "+file+".\n", 0o644)
 }
 

@@ -14,9 +14,9 @@ const cloudDropIn = sshfile.DropInDir + "/50-cloud-init.conf"
 
 func planSSH(p *planner) []job {
 	grants := p.defaultGrants()
-	summary := "set up host keys"
+	summary := "set up the host keys"
 	if here := p.grantsOn("", grants); len(here) > 0 {
-		summary += ", and " + grantsSummary(here)
+		summary += " and " + keysOf(here)
 	}
 	run := func(ctx context.Context, m *machine) error {
 		return errors.Join(p.setUpHostKeys(ctx, m), m.authorizeAll(ctx, p.grantsOn("", grants)))

@@ -19,7 +19,8 @@ import (
 const redirectOptions = `no-port-forwarding,no-agent-forwarding,no-X11-forwarding,` +
 	`command="echo 'Please login as the user \"$USER\" rather than the user \"$DISABLE_USER\".';echo;sleep 10;exit 142"`
 
-// grant lets keys log in as a user.
+// grant lets keys log in as a user. One without keys leaves an empty
+// authorized_keys, as cloud-init does, for scripts to append to.
 type grant struct {
 	User, Home string
 	Keys       []string
@@ -46,9 +47,6 @@ func (p *planner) redirect(options, from string) string {
 // and to root.
 func (p *planner) defaultGrants() []grant {
 	keys := slices.Concat(p.platformKeys(), p.SSHAuthorizedKeys)
-	if len(keys) == 0 {
-		return nil
-	}
 	root := grant{User: "root", Home: "/root", Keys: keys}
 	user, ok := p.defaultUser()
 	if ok && user.Name == "root" {
@@ -70,7 +68,7 @@ func (p *planner) usersGrants() []grant {
 		if keys := p.platformKeys(); user.SSHRedirectUser && hasDefault && len(keys) > 0 {
 			grants = append(grants, grant{user.Name, user.Home, keys, p.redirect(redirectOptions, user.Name)})
 		}
-		if len(user.SSHAuthorizedKeys) > 0 {
+		if len(user.SSHAuthorizedKeys) > 0 || !user.Default && !user.System && !user.NoCreateHome && user.SnapUser == "" {
 			grants = append(grants, grant{User: user.Name, Home: user.Home, Keys: user.SSHAuthorizedKeys})
 		}
 	}
@@ -99,13 +97,13 @@ func grantsJob(j job, grants []grant) []job {
 	if len(grants) == 0 {
 		return nil
 	}
-	j.summary, j.input = grantsSummary(grants), grants
+	j.summary, j.input = "set up "+keysOf(grants), grants
 	j.run = func(ctx context.Context, m *machine) error { return m.authorizeAll(ctx, grants) }
 	return []job{j}
 }
 
-func grantsSummary(grants []grant) string {
-	return "authorize keys for " + listed(mapped(grants, func(g grant) string { return g.User }))
+func keysOf(grants []grant) string {
+	return "the SSH keys of " + listed(slices.Compact(mapped(grants, func(g grant) string { return g.User })))
 }
 
 // parsed returns the grant's keys, and the numbers of the entries that hold
@@ -141,11 +139,11 @@ func (m *machine) authorize(ctx context.Context, g grant) error {
 		m.warnf("ssh_key_invalid", "key %d of %s is left out: it is not a line like \"ssh-ed25519 AAAA...\"", number, g.User)
 	}
 	user, ok := m.account(ctx, g.User)
+	if len(keys) == 0 && (!ok || !m.exists(user.home)) {
+		return nil
+	}
 	if !ok {
 		return errors.New("there is no such user")
-	}
-	if len(keys) == 0 {
-		return nil
 	}
 	file := authorizedKeysFile(m.sshdConfig().Value("AuthorizedKeysFile"), g.User, user.home)
 	dirMode, dirOwner := os.FileMode(0o755), (*durable.Owner)(nil)
@@ -162,6 +160,9 @@ func (m *machine) authorize(ctx context.Context, g grant) error {
 	}
 	defer place.close()
 	old, info, err := place.read()
+	if len(keys) == 0 && (err != nil || info != nil) {
+		return nil //nolint:nilerr // there was nothing to add to whatever is there
+	}
 	if err != nil && place.fenced {
 		// The user's own doing, such as a symlink out of the home, fails no node.
 		m.warnf("ssh_keys_not_written", "the keys of %s are not added: %v", g.User, err)

@@ -26,6 +26,7 @@ func planSpareKeys(p *planner) []job {
 	if !p.Omitted["ssh"] {
 		grants = append(grants, p.defaultGrants()...)
 	}
+	grants = slices.DeleteFunc(grants, func(g grant) bool { return len(g.Keys) == 0 || p.env.volumeOf(g.Home).Name == "" })
 	var withdrawals []job
 	for _, volume := range p.env.Volumes {
 		if onVolume := p.grantsOn(volume.Name, grants); len(onVolume) > 0 {
@@ -38,7 +39,6 @@ func planSpareKeys(p *planner) []job {
 	if len(withdrawals) == 0 {
 		return nil
 	}
-	grants = slices.DeleteFunc(grants, func(g grant) bool { return p.env.volumeOf(g.Home).Name == "" })
 	run := func(ctx context.Context, m *machine) error { return p.offerSpareKeys(ctx, m, grants) }
 	return append([]job{{per: userdata.PerBoot, summary: "accept the owners' keys until their homes are mounted", input: grants, run: run}}, withdrawals...)
 }
