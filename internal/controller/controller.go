@@ -66,6 +66,11 @@ func Serve(ctx context.Context, config Config) error {
 	}
 	defer db.Close()
 
+	local, err := dir.listen()
+	if err != nil {
+		return err
+	}
+	defer local.Close()
 	// Heartbeats do the work of TCP's keep-alives, and sooner.
 	tunnels, err := (&net.ListenConfig{KeepAlive: -1}).Listen(ctx, "tcp", config.Listen)
 	if err != nil {
@@ -77,11 +82,6 @@ func Serve(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	local, err := dir.listen()
-	if err != nil {
-		return err
-	}
-	defer local.Close()
 
 	handler := api.Handler(reg)
 	servers, ctx := errgroup.WithContext(ctx)

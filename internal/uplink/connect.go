@@ -10,6 +10,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/discovery"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
+	"github.com/landfall-agent/landfall/internal/uptime"
 )
 
 const welcomeTimeout = 15 * time.Second
@@ -109,7 +110,7 @@ func (l *link) hello(token tunnel.Token, withToken bool) tunnel.Hello {
 	hello := tunnel.Hello{
 		InstanceID: l.InstanceID,
 		BootID:     l.BootID,
-		BootedAt:   bootedAt(l.Now()),
+		BootedAt:   l.Now().Add(-uptime.Now()),
 		Previous:   l.previous,
 		Allow:      l.Allow,
 		Status:     current,

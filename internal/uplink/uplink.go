@@ -9,16 +9,13 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"os"
-	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/internal/discovery"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
+	"github.com/landfall-agent/landfall/internal/uptime"
 )
 
 // Codes of the problems that arise at this end only.
@@ -88,8 +85,7 @@ func (o Options) withDefaults() Options {
 		o.Log = slog.New(slog.DiscardHandler)
 	}
 	if o.BootID == "" {
-		id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // without it, boots share one timeline
-		o.BootID = strings.TrimSpace(string(id))
+		o.BootID, _ = uptime.BootID() // without it, boots share one timeline
 	}
 	if o.Proxy == nil {
 		o.Proxy = discovery.ProxyFromEnvironment
@@ -177,12 +173,4 @@ func (l *link) report(state status.State, address string, why *tunnel.Problem) {
 		l.reported = next
 		l.Report(next)
 	}
-}
-
-func bootedAt(now time.Time) time.Time {
-	var uptime unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime); err != nil {
-		return time.Time{}
-	}
-	return now.Add(-time.Duration(uptime.Nano()))
 }

@@ -1,0 +1,122 @@
+package controller_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/landfall-agent/landfall/internal/controller"
+	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/controllertest"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/postgres"
+	"github.com/landfall-agent/landfall/internal/tunnel"
+	"github.com/landfall-agent/landfall/internal/uplink"
+)
+
+func TestReplicas(t *testing.T) {
+	t.Parallel()
+	server := postgres.New(t, postgres.Options{})
+	for name, test := range map[string]func(*testing.T, *postgres.Server, *controllertest.Controller, *controllertest.Controller){
+		"any answers for any node":       anyReplicaAnswers,
+		"clones are found across them":   clonesAcrossReplicas,
+		"announced addresses are used":   announcedAddresses,
+		"an outage drops no tunnel":      databaseOutage,
+		"a directory keeps its database": directoryKeepsItsDatabase,
+	} {
+		t.Run(name, func(t *testing.T) {
+			config := controller.Config{Database: server.Database()}
+			test(t, server, controllertest.Start(t, config), controllertest.Start(t, config))
+		})
+	}
+}
+
+func anyReplicaAnswers(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	m := a.Machine(uplink.Options{Token: b.NodeToken("web"), Allow: []string{"exec", "drain"}}).Boot()
+	if node := b.AwaitState("web", status.Ready); node.Controller.Address != a.Address {
+		t.Errorf("the node is said to be at %s", node.Controller.Address)
+	}
+	data := noise(1 << 20)
+	if got := operate(t, b.Client, "web", shell("cat; exit 3"), data); got != (outcome{stdout: string(data), code: 3}) {
+		t.Errorf("through the relay came %d bytes, status %d, %v", len(got.stdout), got.code, got.err)
+	}
+	wantCode(t, b.Repair(t.Context(), "web", tunnel.OpRetry, "tools"), tunnel.CodeNotAllowed)
+	check(t, b.Drain(t.Context(), "web", controllertest.Patience, false))
+	b.AwaitState("web", status.Drained)
+	check(t, b.Forget(t.Context(), "web", false))
+	m.AwaitCode(tunnel.CodeTokenRevoked)
+}
+
+func clonesAcrossReplicas(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	token := a.NodeToken("web")
+	p := newPeer(t, a, token)
+	mux, _, _ := p.open(tunnel.Hello{Token: token, Status: in(status.Ready)})
+	p.c = b
+	wantCode(t, p.try(""), tunnel.CodeClone)
+	a.Await("web", "to warn of its clone", warns(tunnel.CodeClone))
+	mux.Close()
+	check(t, p.try(""))
+}
+
+func announcedAddresses(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	// b started second, so it has known of a from the first.
+	m := b.Join("web")
+	b.Stop()
+	controllertest.Eventually(t, "the node to move", func() error {
+		if link := m.AwaitConnected(); link.Address != a.Address {
+			return errors.New("it is at " + link.Address)
+		}
+		return nil
+	})
+	a.AwaitState("web", status.Ready)
+}
+
+func databaseOutage(t *testing.T, server *postgres.Server, a, b *controllertest.Controller) {
+	m := a.Join("web", "exec")
+	late := a.Machine(uplink.Options{Token: a.NodeToken("late")}) // its commit also flushes all before it
+	stream, err := b.Open(t.Context(), "web", shell("cat"))
+	check(t, err)
+	defer stream.Close()
+
+	server.Stop()
+	awaitHealth(t, a, 503)
+	m.Become(status.Degraded, "said during the outage")
+	late.Boot().AwaitCode(tunnel.CodeUnavailable)
+	_, err = a.Nodes(t.Context())
+	wantCode(t, err, tunnel.CodeUnavailable)
+	var echo strings.Builder
+	check(t, stream.Feed(strings.NewReader("still here")))
+	if _, err := stream.Collect(&echo, &echo); err != nil || echo.String() != "still here" {
+		t.Errorf("the stream gave %q, %v", &echo, err)
+	}
+
+	server.Start()
+	awaitHealth(t, a, 200)
+	wantText(t, b.AwaitState("web", status.Degraded).Reason, "said during the outage")
+	late.Wake()
+	late.AwaitConnected()
+	if n := m.Connections.Load(); n != 1 {
+		t.Errorf("the tunnel was made %d times", n)
+	}
+}
+
+func directoryKeepsItsDatabase(t *testing.T, _ *postgres.Server, a, _ *controllertest.Controller) {
+	refusal := func(config controller.Config) string {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		config.Listen, config.Started = "127.0.0.1:0", func(string, string) { cancel() }
+		if err := controller.Serve(ctx, config); err != nil {
+			return err.Error()
+		}
+		return "it started"
+	}
+	wantText(t, refusal(a.Config), "another landfall-controller is using")
+	a.Stop()
+	wantText(t, refusal(controller.Config{DataDir: a.Config.DataDir}), "give --database")
+
+	lone := controller.Config{DataDir: t.TempDir()}
+	check(t, controller.Offline(t.Context(), lone, true, func(*api.Client) error { return nil }))
+	lone.Database = a.Config.Database
+	wantText(t, refusal(lone), "holds a CA and nodes of its own")
+}
