@@ -1,0 +1,126 @@
+//go:build vm
+
+package bench
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/landfall-agent/landfall/e2e/rig"
+)
+
+const (
+	rounds = 3
+	// The script runs at every boot, so that a later boot has an end too.
+	scriptPath = "/var/lib/cloud/scripts/per-boot/mark"
+	script     = "#!/bin/sh\nlogger -t mark ran; echo 'the script ran' >/dev/console\n"
+)
+
+func userData(key string) string {
+	return fmt.Sprintf(`#cloud-config
+hostname: workspace
+users:
+  - {name: dev, shell: /bin/bash, ssh_authorized_keys: [%q]}
+mounts:
+  - [/dev/disk/by-id/scsi-0DO_Volume_home, /home/dev, ext4, "defaults,nofail"]
+write_files:
+  - {path: /etc/greeting, content: hello}
+  - {path: %s, permissions: "0755", content: %q}
+`, key, scriptPath, script)
+}
+
+// bare has its network and host keys baked in, and a unit that runs the script.
+func bare() rig.Spec {
+	return rig.Spec{
+		Image: rig.Image{Provisioner: rig.Nothing},
+		Files: map[string]string{
+			scriptPath:                         script,
+			"/etc/systemd/network/eth.network": "[Match]\nType=ether\n[Network]\nDHCP=yes\n",
+			"/etc/systemd/system/mark.service": "[Unit]\nAfter=multi-user.target\n[Service]\nType=oneshot\nExecStart=" + scriptPath + "\n[Install]\nWantedBy=graphical.target\n",
+		},
+		Prepare: "ssh-keygen -A; systemctl enable mark.service systemd-networkd.service",
+	}
+}
+
+func BenchmarkBootInVM(b *testing.B)        { compareBoots(b, true) }
+func BenchmarkBootInContainer(b *testing.B) { compareBoots(b, false) }
+
+func compareBoots(b *testing.B, inVM bool) {
+	ways := []struct {
+		name        string
+		provisioner rig.Provisioner
+	}{{"bare", rig.Nothing}, {"cloud-init", rig.CloudInit}, {"landfall", rig.Landfall}}
+	medians := map[string][2]float64{}
+	for _, way := range ways {
+		b.Run(way.name, func(b *testing.B) {
+			var first, later []float64
+			for range rounds {
+				one, two := bootTwice(b, way.provisioner, inVM)
+				first, later = append(first, one), append(later, two)
+			}
+			b.Logf("first boots %.3f s, later boots %.3f s", first, later)
+			medians[way.name] = [2]float64{median(first), median(later)}
+			for i, boot := range []string{"first", "later"} {
+				b.ReportMetric(medians[way.name][i], "s/"+boot)
+				if len(medians) == len(ways) {
+					added := func(name string) float64 { return medians[name][i] - medians["bare"][i] }
+					b.ReportMetric(added("landfall")/added("cloud-init"), "share/"+boot)
+				}
+			}
+		})
+	}
+}
+
+func bootTwice(b *testing.B, provisioner rig.Provisioner, inVM bool) (first, later float64) {
+	r := rig.New(b)
+	spec := rig.Spec{Image: rig.Image{Provisioner: provisioner}, UserData: userData(r.SSHKey())}
+	if provisioner == rig.Nothing {
+		spec = bare()
+	}
+	spec.Addressing, spec.Disks = rig.DHCP, []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
+	var m *rig.Machine
+	if inVM {
+		spec.QEMU = []string{"-smp", "1", "-icount", "shift=0"}
+		m = r.VM(spec)
+	} else {
+		m = r.Container(spec)
+	}
+	boot := func(number int) float64 {
+		m.Start()
+		// The machine is left alone until it is done: each question would cost it time.
+		for giveUp := time.Now().Add(20 * time.Minute); strings.Count(m.Console(), "the script ran") < number; time.Sleep(200 * time.Millisecond) {
+			if time.Now().After(giveUp) {
+				b.Fatal("the script has not run")
+			}
+		}
+		m.WaitBooted()
+		if provisioner != rig.Nothing {
+			m.Want("hostname; findmnt -no FSTYPE /home/dev; cat /etc/greeting; echo; id -un dev", "workspace\next4\nhello\ndev")
+		}
+		took := bootTime(b, m, inVM)
+		m.Shutdown()
+		return took
+	}
+	return boot(1), boot(2)
+}
+
+// bootTime returns when the script had run and sshd was up, in seconds on the
+// machine's own clock: from the kernel's start, or in a container from systemd's.
+func bootTime(b *testing.B, m *rig.Machine, inVM bool) float64 {
+	var began, sshd, ran float64
+	text := m.Must(`systemctl show -P UserspaceTimestampMonotonic
+		systemctl show -P ActiveEnterTimestampMonotonic ssh.service
+		journalctl -b -t mark -o export | sed -n 's/^__MONOTONIC_TIMESTAMP=//p'`)
+	if _, err := fmt.Sscan(text, &began, &sshd, &ran); err != nil || sshd == 0 {
+		b.Fatalf("the machine's times are %q: %v", text, err)
+	}
+	if inVM {
+		began = 0
+	}
+	return (max(sshd, ran) - began) / 1e6
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
