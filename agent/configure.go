@@ -70,7 +70,6 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 		d.warnOfSigns(cloudinit.Begin(s.instance, s.config))
 	}
 
-	s.volumes = volumes.Plan(s.config)
 	s.mounts = volumes.New(volumes.Options{
 		Config: s.config, InstanceID: s.instance.ID, ConfigValid: !s.problem.isSet() && !s.unconfigured, Provisioned: s.byCloudInit,
 		StateDir: stateDir + "/volumes", Systemd: d.systemd, Warn: d.board.warn,
@@ -80,6 +79,7 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 			d.nudge()
 		},
 	})
+	s.volumes = s.mounts.Volumes()
 	s.steps = newStepper(d.board, logDir, d.nudge)
 	runner, err := d.openJournal(ctx, s)
 	if err != nil {
