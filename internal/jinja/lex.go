@@ -23,7 +23,7 @@ type token struct {
 }
 
 const (
-	whiteSpace = " \t\r\n"
+	whiteSpace = " \t\r\n\u00a0"
 	digits     = "0123456789"
 	letters    = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 )

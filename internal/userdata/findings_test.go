@@ -18,6 +18,7 @@ func TestEachMistakeHasOneFinding(t *testing.T) {
 		{"powerstate: {mode: halt}", "warning unknown_key 2:1 powerstate", "did you mean power_state?"},
 		{"write-files: []", "warning unknown_key 2:1 write-files", "did you mean write_files?"},
 		{"users:\n- name: a\n  ssh_pwauth: true", "warning unknown_key 4:3 users[0].ssh_pwauth", "top level"},
+		{"users: [{name: a, home: /a}]", "warning unknown_key 2:19 users[0].home", "did you mean homedir?"},
 		{"lock_passwd: false", "warning unknown_key 2:1 lock_passwd", "an entry of users"},
 		{"steps: []", "warning unknown_key 2:1 steps", "under landfall"},
 		{"coreos: {}", "warning unknown_key 2:1 coreos", "ignored"},
@@ -32,7 +33,7 @@ func TestEachMistakeHasOneFinding(t *testing.T) {
 		{"users: [a]\npassword: " + secret, "warning no_effect 3:1 password", "default"},
 		{"users: [{name: a, passwd: " + secret + "}]", "warning bad_value 2:19 users[0].passwd", "not a password hash"},
 		{"packages: [a]\ncloud_final_modules: [scripts-user]", "warning no_effect 2:1 packages", "package_update_upgrade_install"},
-		{"hostname: “a”", "warning encoding 2:11", "curly quotes"},
+		{"final_message: “a”", "warning encoding 2:16", "curly quotes"},
 
 		{"landfal: {}", "error near_miss 2:1 landfal", "did you mean landfall?"},
 		{"Landfall: {}", "error near_miss 2:1 Landfall", "did you mean landfall?"},
@@ -90,6 +91,7 @@ func TestEachMistakeHasOneFinding(t *testing.T) {
 		{"package_update: " + secret, "error wrong_type 2:1 package_update", "true or false"},
 		{"timezone: ../../etc/shadow", "error bad_value 2:1 timezone", "zone"},
 		{"write_files: [{path: /a, encoding: b64, content: '#" + secret + "'}]", "error bad_value 2:41 write_files[0].content", "base64"},
+		{"write_files: [{path: /a, encoding: b64, content: YWJj...}]", "warning encoding 2:41 write_files[0].content", "skipped"},
 		{"merge_how: append", "error bad_value 2:12 merge_how", "list(append)"},
 		{"- a", "error wrong_type 2:1", "mapping"},
 
@@ -100,6 +102,9 @@ func TestEachMistakeHasOneFinding(t *testing.T) {
 		{"a: 1\npassword: '" + secret + "\nb: 2\nc: 3", "error syntax 3:1", "never closed"},
 		{"a: 1\nfinal_message: caf\xe9", "error encoding 3:1", "UTF-8"},
 		{"users:\n\u00a0\u00a0- a\nb: 1", "error syntax 3:1", "no-break space"},
+		{"hostname:\u00a0a\nfqdn: b", "error syntax 2:1", "no-break space"},
+		{"hostname:\u00a0a", "error encoding 2:1", "no-break space"},
+		{"hostname: café", "warning bad_value 2:1 hostname", "ASCII"},
 		{"hostname: a\n---\nfqdn: b", "error syntax 3:1", "second YAML document"},
 	} {
 		t.Run(c.yaml, func(t *testing.T) {

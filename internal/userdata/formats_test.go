@@ -60,6 +60,7 @@ func TestWrongHeaders(t *testing.T) {
 		b64(header + "hostname: a"):             "error encoding 1:1",
 		gzipped(header + "hostname: a")[:20]:    "error encoding 0:0",
 		`{"ignition": {"version": "3.0.0"}}`:    "warning unknown_format 1:1",
+		"#cloud-config-archive\n- some words":   "warning unknown_format 1:1",
 		"role=worker":                           "warning unknown_format 1:1",
 		"#part-handler\ndef list_types(): pass": "warning unsupported 1:1",
 	} {

@@ -36,6 +36,9 @@ type Input struct {
 func Load(ctx context.Context, input Input) (*Config, Findings) {
 	image := readImageLayer(&input)
 	user := readLayer(ctx, &input, document{origin: fromUser, file: cmp.Or(input.Name, "user-data"), text: string(input.UserData)})
+	if input.Preview && strings.TrimSpace(cleanText(string(input.UserData))) == "" {
+		user.warnf(place{position: user.root.position}, codeNoEffect, "the file is empty")
+	}
 	vendors := readVendorLayers(ctx, &input, image, user)
 
 	config, found := build(slices.Concat([]*layer{image}, vendors, []*layer{user}))

@@ -209,7 +209,7 @@ func scriptName(filename string, others []Script) string {
 		switch {
 		case r == '/':
 			return '_'
-		case 'a' <= r && r <= 'z', 'A' <= r && r <= 'Z', '0' <= r && r <= '9', strings.ContainsRune("_-.()", r):
+		case isAlphanumeric(r), strings.ContainsRune("_-.()", r):
 			return r
 		}
 		return -1
@@ -231,11 +231,13 @@ func scriptName(filename string, others []Script) string {
 // parseSettings parses a document that must be a mapping. It returns nil if there is none.
 func parseSettings(doc document, r *report) *node {
 	root := parseYAML(doc, r)
-	if root != nil && root.kind != mapping {
-		r.errorf(place{position: root.position}, codeWrongType, "cloud-config is a mapping of 'key: value' lines, not %s", root.describe())
-		return nil
+	if root == nil || root.kind == mapping {
+		return root
 	}
-	return root
+	if reported := root.plain && hasStrayNoBreakSpace(root.text); !reported {
+		r.errorf(place{position: root.position}, codeWrongType, "cloud-config is a mapping of 'key: value' lines, not %s", root.describe())
+	}
+	return nil
 }
 
 func (r *reader) readConfig(p part) {
@@ -324,7 +326,11 @@ func (r *reader) readArchive(p part, depth int) {
 			document: p.inner(cmp.Or(found["filename"], r.nextPartName()), found["content"]),
 			filename: found["filename"], mergeType: cmp.Or(found["merge-type"], found["x-merge-type"]),
 		}
-		inner.mediaType = cmp.Or(found.value("type"), detect(inner.text), typeConfig)
+		inner.mediaType = cmp.Or(found.value("type"), detect(inner.text))
+		// An entry that says nothing of its type is cloud-config, if it can be.
+		if inner.mediaType == "" && !parseYAML(inner.document, new(report)).is(scalar) {
+			inner.mediaType = typeConfig
+		}
 		r.readPart(inner, depth+1)
 	}
 }

@@ -11,9 +11,10 @@ func (s *SystemKeys) check(d *decoder) {
 	if s.ManageEtcHosts == "template" {
 		s.ManageEtcHosts = "true"
 	}
+	foreign := func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-._", r) }
 	for _, name := range []*string{&s.Hostname, &s.FQDN} {
-		if *name = strings.TrimSpace(*name); strings.ContainsAny(*name, " \t/") {
-			d.warnf(d.places[name], codeBadValue, "a host name has only letters, digits, dashes and dots")
+		if *name = strings.TrimSpace(*name); strings.ContainsFunc(*name, foreign) {
+			d.warnf(d.places[name], codeBadValue, "a host name has only ASCII letters, digits, dashes and dots")
 		}
 	}
 	if s.Timezone = strings.TrimSpace(s.Timezone); s.Timezone != "" && !fs.ValidPath(s.Timezone) {

@@ -26,7 +26,8 @@ const (
 )
 
 func hasStrayNoBreakSpace(text string) bool {
-	return strings.HasPrefix(text, noBreakSpace) || strings.HasPrefix(text, "-"+noBreakSpace)
+	return strings.HasPrefix(text, noBreakSpace) || strings.HasPrefix(text, "-"+noBreakSpace) ||
+		strings.Contains(text, ":"+noBreakSpace) && !strings.Contains(text[:strings.Index(text, ":")], " ")
 }
 
 // cleanText undoes what editors do to a file: UTF-16 or UTF-32, a byte-order
@@ -131,4 +132,27 @@ func decodeBase64(text string) (string, error) {
 	text = strings.TrimRight(strings.Join(strings.Fields(text), ""), "=")
 	data, err := base64.RawStdEncoding.DecodeString(text)
 	return string(data), err
+}
+
+// decodeLooseBase64 also skips stray characters, as cloud-init does, provided
+// that what remains is whole. It warns of them.
+func decodeLooseBase64(text string, r *report, at place) (string, error) {
+	data, err := decodeBase64(text)
+	if err == nil {
+		return data, nil
+	}
+	loose, err := base64.StdEncoding.DecodeString(strings.Map(func(c rune) rune {
+		if isAlphanumeric(c) || strings.ContainsRune("+/=", c) {
+			return c
+		}
+		return -1
+	}, text))
+	if err == nil {
+		r.warnf(at, codeEncoding, "has characters that are not base64; they are skipped, as in cloud-init")
+	}
+	return string(loose), err
+}
+
+func isAlphanumeric(c rune) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 }

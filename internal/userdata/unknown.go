@@ -37,6 +37,11 @@ func (d *decoder) likelyField(known fields, key, parent string) (field, string) 
 	if _, ok := d.fieldsOf(reflect.TypeFor[User]()).named(key); ok && parent == "" {
 		return field{}, "; " + key + " belongs in an entry of users"
 	}
+	for _, longer := range known.keys() {
+		if len(key) >= 4 && strings.HasPrefix(longer, key) {
+			return field{}, "; did you mean " + longer + "?"
+		}
+	}
 	return field{}, ""
 }
 
@@ -66,10 +71,12 @@ func nearest(word string, candidates []string) string {
 		if word == "" || folded == "" || len(word) > len(folded)+2 || len(word) > 64 {
 			continue
 		}
-		// Two edits make another word of a short one, or of one that starts differently.
+		// Few edits make another word of a short one, or of one that starts differently.
 		allowed := 1
 		if len(folded) > 5 && word[0] == folded[0] {
 			allowed = 2
+		} else if len(folded) < 4 && word[0] != folded[0] {
+			allowed = 0
 		}
 		if distance := editDistance(word, folded); distance <= allowed && distance < bestDistance {
 			best, bestDistance = candidate, distance

@@ -63,7 +63,7 @@ func (f *WriteFile) decodeContent(d *decoder) {
 	}
 	var err error
 	if encoded {
-		if f.Content, err = decodeBase64(f.Content); err != nil {
+		if f.Content, err = decodeLooseBase64(f.Content, &d.report, d.places[&f.Content]); err != nil {
 			d.invalid(&f.Content, "is not valid base64; encode it, or remove the encoding key")
 			return
 		}

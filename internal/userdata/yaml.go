@@ -119,6 +119,10 @@ func reportSyntax(doc document, err error, r *report) {
 		})
 	}
 	number = min(max(number, 1), len(lines))
+	// After "key:" and a no-break space, the parser only stumbles on the next line.
+	if number > 1 && strings.Contains(lines[number-2], ":"+noBreakSpace) {
+		number--
+	}
 	line := lines[number-1]
 	indent := len(line) - len(strings.TrimLeft(line, " "))
 	r.errorf(place{position: doc.at(number, indent+1)}, codeSyntax, "%s", explainSyntax(problem, line[indent:]))
@@ -133,6 +137,8 @@ func explainSyntax(problem, line string) string {
 	case strings.Contains(problem, "anchor"):
 		// The parser's own message quotes the value, which may be a password.
 		return "a value that starts with * names an anchor, and there is no such anchor; put the value in quotes"
+	case strings.Contains(problem, "alphabetic or numeric"):
+		return "a value that starts with * or & must be in quotes"
 	case strings.Contains(problem, "control characters"):
 		return "this line has a control character; remove it, or write it as an escape in double quotes"
 	case strings.Contains(problem, "end of stream"):
@@ -191,7 +197,7 @@ func (b *builder) buildScalar(out *node, in *yaml.Node) {
 	if out.plain && strings.IndexAny(out.text, curlyQuotes) == 0 {
 		b.report.warnf(at, codeEncoding, curlyQuotesMessage)
 	}
-	if out.plain && hasStrayNoBreakSpace(out.text) {
+	if in.Style == 0 && hasStrayNoBreakSpace(out.text) {
 		b.report.errorf(at, codeEncoding, noBreakSpaceMessage)
 	}
 	if in.Style&yaml.TaggedStyle == 0 {
@@ -200,7 +206,7 @@ func (b *builder) buildScalar(out *node, in *yaml.Node) {
 	switch in.Tag {
 	case "!!binary":
 		var err error
-		if out.text, err = decodeBase64(in.Value); err != nil {
+		if out.text, err = decodeLooseBase64(in.Value, b.report, at); err != nil {
 			b.report.errorf(at, codeEncoding, "the !!binary value is not valid base64")
 		}
 	case "!!int", "!!bool", "!!float", "!!null":
