@@ -9,6 +9,7 @@ func commands() []*cobra.Command {
 		newStatusCommand(),
 		newLogsCommand(),
 		newDisksCommand(),
+		newDoctorCommand(),
 
 		newRetryCommand(),
 		newSkipCommand(),

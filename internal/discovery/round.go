@@ -55,7 +55,7 @@ type Endpoint struct {
 type Found struct {
 	Endpoint
 	Conn *tls.Conn
-	// DNS is why the SRV look-up failed, if it had by then.
+	// DNS is what was wrong with the SRV look-up, if anything.
 	DNS *tunnel.Problem
 }
 
@@ -111,11 +111,10 @@ func (s *search) gather(ctx context.Context) {
 		}
 	}
 	if s.Domain != "" {
+		s.noteSRV(tunnel.Problemf(CodeDNSTimeout, "the look-up of %s timed out after %s", srvName(s.Domain), dnsPatience))
 		inTurn(func() {
 			targets, err := LookupSRV(ctx, s.Resolver, s.Domain)
-			s.mu.Lock()
-			s.srv = tunnel.AsProblem(err, CodeDNSUnreachable)
-			s.mu.Unlock()
+			s.noteSRV(err)
 			offerAll(targets)
 		})
 	}
@@ -158,6 +157,12 @@ func (s *search) offer(endpoint Endpoint) {
 	}
 	s.offered = append(s.offered, endpoint.Address)
 	s.endpoints <- endpoint
+}
+
+func (s *search) noteSRV(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.srv = tunnel.AsProblem(err, CodeDNSUnreachable)
 }
 
 func (s *search) fail(problem *tunnel.Problem) {

@@ -34,10 +34,10 @@ const lookupTimeout = 12 * time.Second
 func LookupSRV(ctx context.Context, resolver *net.Resolver, domain string) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	name := "_landfall._tcp." + strings.TrimSuffix(domain, ".")
+	name := srvName(domain)
 	// The dots stay on, here and on the targets, so that no search list applies.
 	// Good records may come with an error about the others.
-	_, records, err := resolver.LookupSRV(ctx, "", "", name+".")
+	_, records, err := interruptible(resolver).LookupSRV(ctx, "", "", name+".")
 	var targets []string
 	for _, record := range records {
 		if record.Target != "." {
@@ -54,6 +54,32 @@ func LookupSRV(ctx context.Context, resolver *net.Resolver, domain string) ([]st
 	}
 }
 
+func srvName(domain string) string { return "_landfall._tcp." + strings.TrimSuffix(domain, ".") }
+
+// interruptible returns a resolver that stops when it is cancelled. Go's own waits
+// out a silent server, which would hold up a round that is already won.
+func interruptible(resolver *net.Resolver) *net.Resolver {
+	dial := new(net.Dialer).DialContext
+	if resolver != nil && resolver.Dial != nil {
+		dial = resolver.Dial
+	}
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, server string) (net.Conn, error) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		conn, err := dial(ctx, network, server)
+		if err == nil {
+			context.AfterFunc(ctx, func() {
+				// A deadline reaches the connection by itself, and must read as a time-out.
+				if errors.Is(ctx.Err(), context.Canceled) {
+					_ = conn.Close()
+				}
+			})
+		}
+		return conn, err
+	}}
+}
+
 // lookupHost returns the addresses of a host, in the resolver's order of
 // preference but with the families alternating, so that a broken one costs one turn.
 func lookupHost(ctx context.Context, resolver *net.Resolver, host string) ([]netip.Addr, error) {
@@ -62,7 +88,7 @@ func lookupHost(ctx context.Context, resolver *net.Resolver, host string) ([]net
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	found, err := resolver.LookupNetIP(ctx, "ip", host)
+	found, err := interruptible(resolver).LookupNetIP(ctx, "ip", host)
 	if err != nil {
 		return nil, dnsProblem(strings.TrimSuffix(host, "."), err)
 	}

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -93,10 +95,23 @@ func newOutput(copies *sync.WaitGroup, to io.Writer) (*output, error) {
 }
 
 func (o *output) Read(buffer []byte) (int, error) {
-	if o.exited.Load() {
-		_ = o.reader.SetReadDeadline(time.Now().Add(outputGrace))
+	for {
+		if o.exited.Load() {
+			_ = o.reader.SetReadDeadline(time.Now().Add(outputGrace))
+		}
+		// On a starved machine the grace can pass before the pipe is even looked at.
+		if n, err := o.reader.Read(buffer); !errors.Is(err, os.ErrDeadlineExceeded) || !o.holdsData() {
+			return n, err
+		}
 	}
-	return o.reader.Read(buffer)
+}
+
+func (o *output) holdsData() bool {
+	var unread int
+	if raw, err := o.reader.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return unread > 0
 }
 
 func (o *output) finish() {

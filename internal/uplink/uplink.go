@@ -117,6 +117,9 @@ func Run(ctx context.Context, options Options) error {
 	}
 	l := &link{Options: options.withDefaults(), tokenChanged: make(chan struct{}, 1)}
 	l.known = readKnown(l.StateDir)
+	if err := l.saveSettings(); err != nil {
+		l.Log.Warn("cannot save the controller's settings for `agent doctor`", "error", err)
+	}
 	defer l.workers.Wait()
 	if l.TokenFile != "" {
 		l.workers.Go(func() { watchToken(ctx, l.TokenFile, l.tokenChanged) })

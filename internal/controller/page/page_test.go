@@ -1,0 +1,118 @@
+package page_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"html"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/controller"
+	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/controllertest"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
+	"github.com/landfall-agent/landfall/internal/uplink"
+)
+
+var screenshot = flag.String("screenshot", "", "save a picture of the page in this PNG `file`")
+
+const hostile = `<script>document.title="owned"</script><img src=x onerror="document.title='owned'">`
+
+// browse returns the document as Chromium has it once the page has loaded, and what it logged.
+func browse(t *testing.T, url string) (dom, log string) {
+	t.Helper()
+	home := t.TempDir()
+	arguments := []string{
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
+		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-logging=stderr",
+		"--user-data-dir=" + filepath.Join(home, "profile"), "--window-size=1280,1100", "--dump-dom",
+	}
+	if os.Geteuid() == 0 {
+		arguments = append(arguments, "--no-sandbox")
+	}
+	if *screenshot != "" {
+		arguments = append(arguments, "--screenshot="+*screenshot)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 2*controllertest.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, need.Program(t, "chromium"), append(arguments, url)...)
+	var stderr strings.Builder
+	cmd.Env, cmd.Stderr = append(os.Environ(), "HOME="+home), &stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("chromium: %v\n%s", err, &stderr)
+	}
+	return string(out), stderr.String()
+}
+
+// failedBoot takes 20 s, and ends now.
+func failedBoot(s *status.Status) {
+	began := time.Now().Add(-20 * time.Second)
+	at := func(state status.State, seconds time.Duration) status.Condition {
+		return status.Condition{State: state, Since: began.Add(seconds * time.Second)}
+	}
+	s.Condition = at(status.Failed, 20)
+	s.Reason = "step tools failed: exit status 100"
+	s.Volumes[0].Condition, s.Volumes[0].UUID = at(status.Mounted, 0), "second-home"
+	s.Steps = []status.Step{
+		{Name: "cloud-config/users", Condition: status.Condition{State: status.Done, Since: time.Unix(1, 0)}},
+		{Name: "cloud-config/packages", Condition: at(status.Done, 10), DurationMS: 9000},
+		{Name: "tools", Condition: at(status.Failed, 20), DurationMS: 10000, LogTail: []string{"E: Unable to locate package rustup", hostile}},
+		{Name: "dotfiles", Condition: at(status.Pending, 0)},
+	}
+	s.Steps[2].Reason = "exit status 100"
+}
+
+func TestPageInChromium(t *testing.T) {
+	need.Program(t, "chromium")
+	c := controllertest.Start(t, controller.Config{})
+	c.NodeToken("db-1")
+	c.Join("web-1")
+	c.Join("web-2").Stop()
+	c.Machine(uplink.Options{Token: c.NodeToken("odd"), InstanceID: hostile}).Boot().Become(`"><b>`, hostile)
+	m := c.Join("dev-box")
+	m.Shutdown()
+	c.AwaitState("dev-box", status.Stopped)
+	m.Become(status.Starting, "waiting for volume home")
+	m.Boot().AwaitConnected()
+	m.Change(failedBoot)
+	c.AwaitState("dev-box", status.Failed)
+	c.AwaitState("web-2", status.Lost)
+	c.Await("odd", "to report", func(node registry.Detail) bool { return node.Reason == hostile })
+
+	token := c.Token(api.TokenRequest{Kind: "api", ReadOnly: true}).Token
+	dom, log := browse(t, fmt.Sprintf("http://me:%s@%s/?node=dev-box", token, c.HTTP))
+
+	text := html.UnescapeString(strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(dom, " ")), " "))
+	for _, want := range []string{
+		"dev-box · Landfall", "1 expected", "never connected", "web-2 lost", "web-1 ready", "step tools failed: exit status 100",
+		"came back as a different filesystem", "cloud-config/users done earlier boot", "E: Unable to locate package rustup " + hostile,
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("%q is not in: %s", want, text)
+		}
+	}
+	if strings.Contains(dom, "<script") || strings.Contains(dom, "<img") || strings.Contains(dom, "<b>") {
+		t.Errorf("a node's text became markup:\n%s", dom)
+	}
+	if boots := strings.Count(dom, `class="boot"`); boots != 2 {
+		t.Errorf("%d boots are shown", boots)
+	}
+	if bar := `<rect class="bad" x="49.75%" width="49.75%"`; !strings.Contains(dom, bar) {
+		t.Errorf("the failed step does not fill the second half of the timeline:\n%s", dom)
+	}
+	if strings.Contains(log, "Content Security Policy") {
+		t.Errorf("the page breaks its own policy:\n%s", log)
+	}
+}

@@ -1,0 +1,103 @@
+package tunnel
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+var sample = Token{CA: strings.Repeat("C", 42) + "A", ID: "0123456789abcdef", Secret: strings.Repeat("S", 42) + "A"}
+
+func TestParseJoinToken(t *testing.T) {
+	whole := sample.Encode()
+	if got, err := ParseJoinToken(" " + whole + "\r\n"); got != sample || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for text, code := range map[string]string{
+		" \n":                                   CodeTokenMissing,
+		sample.Secret:                           CodeTokenMalformed,
+		whole[:len(whole)-1]:                    CodeTokenMalformed,
+		whole + ".more":                         CodeTokenMalformed,
+		whole[:20] + "\n" + whole[20:]:          CodeTokenMalformed,
+		strings.Replace(whole, "lf1", "lf2", 1): CodeTokenMalformed,
+		"lfapi1." + sample.ID + "." + sample.Secret: CodeTokenMalformed,
+	} {
+		if _, err := ParseJoinToken(text); CodeOf(err) != code || strings.Contains(err.Error(), "SSSS") {
+			t.Errorf("%q gave %v, want %s and no secret", text, err, code)
+		}
+	}
+	if printed := fmt.Sprintf("%v %+v %s", sample, sample, sample); strings.Contains(printed, sample.Secret) {
+		t.Errorf("printing a token shows its secret: %s", printed)
+	}
+}
+
+type memory struct{ bytes.Buffer }
+
+func (*memory) Close() error { return nil }
+
+func TestLargestFramePassesAndNoLarger(t *testing.T) {
+	stream := NewStream(&memory{})
+	if err := stream.WriteFrame(KindData, make([]byte, MaxFrame+1)); CodeOf(err) != CodeProtocol {
+		t.Errorf("writing too much gave %v", err)
+	}
+	if err := stream.WriteFrame(KindData, make([]byte, MaxFrame)); err != nil {
+		t.Fatal(err)
+	}
+	if kind, payload, err := stream.ReadFrame(); kind != KindData || len(payload) != MaxFrame || err != nil {
+		t.Errorf("read kind %d, %d bytes, %v", kind, len(payload), err)
+	}
+}
+
+func TestOperationWithNoResultIsAnError(t *testing.T) {
+	stream := NewStream(&memory{})
+	if err := stream.Feed(strings.NewReader("half of it")); err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	if _, err := stream.Collect(&out, io.Discard); CodeOf(err) != CodeNotConnected || out.String() != "half of it" {
+		t.Errorf("got %q, %v", &out, err)
+	}
+}
+
+func TestFitAlwaysFits(t *testing.T) {
+	text := rapid.Custom(func(t *rapid.T) string {
+		return strings.Repeat(rapid.SampledFrom([]string{"a", "é", "\x00"}).Draw(t, "unit"), rapid.SampledFrom([]int{0, 5, 5, 200, 45000}).Draw(t, "length"))
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		s := status.Status{Condition: status.Condition{State: status.Failed, Reason: text.Draw(t, "reason")}, Platform: text.Draw(t, "platform")}
+		step := status.Step{Name: text.Draw(t, "name"), LogTail: []string{text.Draw(t, "line")}}
+		for range rapid.IntRange(0, 3).Draw(t, "steps") {
+			s.Steps = append(s.Steps, step)
+		}
+		line := step.LogTail[0]
+		fitted := Fit(s)
+		encoded, _ := json.Marshal(Hello{Token: sample.Encode(), Status: fitted})
+		if len(encoded) > MaxFrame || fitted.State != status.Failed || step.LogTail[0] != line {
+			t.Fatalf("%d bytes in state %s, or the original was changed", len(encoded), fitted.State)
+		}
+	})
+}
+
+func FuzzReceive(f *testing.F) {
+	f.Add([]byte("\x01\x00\x00\x00\x0d{\"token\":\"x\"}"))
+	f.Add([]byte("\x05\x00\x00\x00\x00\x01\xff\xff\xff\xff"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		conn := &memory{}
+		conn.Write(data)
+		var hello Hello
+		if NewStream(conn).Receive(&hello) != nil {
+			return
+		}
+		_, _ = ParseJoinToken(hello.Token)
+		if !fits(Fit(hello.Status)) {
+			t.Error("a status that was received cannot be stored")
+		}
+	})
+}

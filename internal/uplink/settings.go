@@ -1,0 +1,54 @@
+package uplink
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+)
+
+const settingsFile = "settings.json"
+
+// Settings are what the uplink last ran with. They are kept so that a diagnosis
+// tests what the daemon uses, and can do so while the daemon is down.
+type Settings struct {
+	Version    int      `json:"version"`
+	Domain     string   `json:"domain"`
+	Addresses  []string `json:"addresses"`
+	Token      string   `json:"token"`
+	TokenFile  string   `json:"token_file"`
+	InstanceID string   `json:"instance_id"`
+	// Environment has the variables that choose a proxy.
+	Environment map[string]string `json:"environment"`
+}
+
+// ReadSettings fails with fs.ErrNotExist if no uplink has run in this directory.
+func ReadSettings(dir string) (Settings, error) {
+	var settings Settings
+	path := filepath.Join(dir, settingsFile)
+	data, err := os.ReadFile(path)
+	if err == nil && (json.Unmarshal(data, &settings) != nil || settings.Version != stateVersion) {
+		err = fmt.Errorf("%s is damaged; the daemon writes it afresh when it starts", path)
+	}
+	return settings, err
+}
+
+// Options returns what Diagnose needs.
+func (s Settings) Options(dir string) Options {
+	return Options{Domain: s.Domain, Addresses: s.Addresses, Token: s.Token, TokenFile: s.TokenFile, InstanceID: s.InstanceID, StateDir: dir}
+}
+
+func (o Options) saveSettings() error {
+	settings := Settings{
+		Version: stateVersion, Domain: o.Domain, Addresses: o.Addresses, Token: o.Token, TokenFile: o.TokenFile,
+		InstanceID: o.InstanceID, Environment: map[string]string{},
+	}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"} {
+		settings.Environment[name] = os.Getenv(name)
+	}
+	if saved, err := ReadSettings(o.StateDir); err == nil && reflect.DeepEqual(saved, settings) {
+		return nil
+	}
+	return writeState(o.StateDir, settingsFile, settings)
+}
