@@ -8,7 +8,7 @@ ARCHES  ?= amd64 arm64
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)'
 
-.PHONY: build install package demo lint test test-unit test-containers test-vm clean help FORCE
+.PHONY: build install package demo lint test test-unit test-containers test-vm bench clean help FORCE
 
 build: $(BIN)/agent $(BIN)/landfall-controller $(BIN)/share ## write static programs to bin/
 
@@ -60,6 +60,10 @@ test-containers:
 test-vm: ## run the QEMU tests, as root
 	@scripts/install-needs vm
 	@scripts/run-e2e vm
+
+bench: ## measure boots beside cloud-init's, as root
+	@scripts/install-needs vm
+	scripts/as-root env PATH='$(PATH)' CGO_ENABLED=0 go test -trimpath -tags vm -run '^$$' -bench . -benchtime 1x -timeout 2h -v ./e2e/bench
 
 clean: ## remove bin/ and dist/
 	rm -rf bin dist

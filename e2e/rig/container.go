@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/sandbox"
@@ -104,12 +103,9 @@ func (c *container) exec(ctx context.Context, script, input string) Result {
 		return Result{Code: -1, Stderr: "the machine was never started"}
 	}
 	var stdout, stderr strings.Builder
-	cmd := c.box.Command(ctx, "/bin/sh", "-c", script)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	cmd.SysProcAttr.Setsid = true
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = 5 * time.Second
-	err := cmd.Run()
+	err := c.box.Exec(ctx, sandbox.Command{
+		Argv: []string{"/bin/sh", "-c", script}, Stdin: strings.NewReader(input), Stdout: &stdout, Stderr: &stderr,
+	})
 	return resultOf(stdout.String(), stderr.String(), err)
 }
 

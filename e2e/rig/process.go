@@ -96,7 +96,7 @@ func (p *Process) Kill() {
 // Wait waits for the process to end.
 func (p *Process) Wait() Result {
 	p.r.t.Helper()
-	ctx, cancel := context.WithTimeout(p.r.t.Context(), vmPatience)
+	ctx, cancel := context.WithTimeout(p.r.t.Context(), p.r.longestWait())
 	defer cancel()
 	select {
 	case <-p.done:

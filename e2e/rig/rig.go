@@ -98,11 +98,19 @@ func (r *Rig) next() int {
 	return r.serial
 }
 
+// longestWait allows for VMs, if the test has any.
+func (r *Rig) longestWait() time.Duration {
+	if r.vmSlot {
+		return vmPatience
+	}
+	return patience
+}
+
 // Eventually calls try until it returns nil, and ends the test with its last error
 // if it never does.
 func (r *Rig) Eventually(what string, try func() error) {
 	r.t.Helper()
-	r.poll(what, patience, 200*time.Millisecond, try)
+	r.poll(what, r.longestWait(), 200*time.Millisecond, try)
 }
 
 // errHopeless ends a wait early.

@@ -16,7 +16,10 @@ func TestContainerKeepsItsFilesThroughRebootCrashAndShutdown(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t).Boot(rig.Spec{Image: bare, Files: map[string]string{"/lib/note": "0"}})
 	m.Must("echo -n 1 >>/usr/lib/note; touch /run/gone")
-	m.Reboot()
+	// A command that is inside during the shutdown must not hold it up.
+	old := m.BootID()
+	m.Exec("kill -39 1; exec sleep infinity")
+	m.WaitReboot(old)
 	m.Must("echo -n 2 >>/usr/lib/note; test ! -e /run/gone")
 	m.Crash()
 	m.Start()

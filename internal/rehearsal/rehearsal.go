@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/sandbox"
@@ -24,7 +23,9 @@ const (
 	instanceID  = "rehearsal"
 	scratchSize = 10 << 30
 	// redialEvery is the pause before asking again of a container that is rebooting.
-	redialEvery = 50 * time.Millisecond
+	redialEvery = 100 * time.Millisecond
+	// mostUnanswered is far more than any number of reboots explains.
+	mostUnanswered = 600
 )
 
 // Options describes a rehearsal.
@@ -125,7 +126,7 @@ func (m *Machine) addDisk(ctx context.Context, plan *scratch) error {
 // its exit code. A timeout of 0 is none.
 func (m *Machine) Wait(ctx context.Context, timeout time.Duration, asJSON bool, out io.Writer) (int, error) {
 	deadline := time.Now().Add(timeout)
-	for {
+	for unanswered := 0; ; {
 		argv := []string{"/usr/bin/agent", "status", "--wait", fmt.Sprint("--json=", asJSON)}
 		if timeout > 0 {
 			argv = append(argv, "--timeout", max(time.Until(deadline), time.Second).Round(time.Second).String())
@@ -133,6 +134,9 @@ func (m *Machine) Wait(ctx context.Context, timeout time.Duration, asJSON bool, 
 		code, err := m.ask(ctx, argv, out)
 		if err == nil {
 			return code, nil
+		}
+		if unanswered++; unanswered > mostUnanswered {
+			return 0, fmt.Errorf("cannot ask the agent in the container: %w", err)
 		}
 		select {
 		case <-ctx.Done():
@@ -151,16 +155,16 @@ func (m *Machine) Wait(ctx context.Context, timeout time.Duration, asJSON bool, 
 // ask returns an error if the machine went down before the command had an answer.
 func (m *Machine) ask(ctx context.Context, argv []string, out io.Writer) (int, error) {
 	var answer strings.Builder
-	cmd := m.container.Command(ctx, argv...)
-	cmd.Stdout, cmd.Stderr = &answer, m.options.Progress
-	cmd.SysProcAttr.Setsid = true
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	boots := m.container.Boots()
-	err := cmd.Run()
-	code := cmd.ProcessState.ExitCode()
+	err := m.container.Exec(ctx, sandbox.Command{Argv: argv, Stdout: &answer, Stderr: m.options.Progress})
+	code := 0
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
+		code = exit.ExitCode()
+	} else if err != nil {
+		return 0, err
+	}
 	// nsenter's own failures have exit code 1 too, but print no status.
-	if code < 0 || code == status.ExitFailed && answer.Len() == 0 || boots != m.container.Boots() {
-		return 0, errors.Join(errors.New("no answer"), err)
+	if code < 0 || code == status.ExitFailed && answer.Len() == 0 {
+		return 0, err
 	}
 	_, _ = io.WriteString(out, answer.String())
 	return code, nil
@@ -169,10 +173,10 @@ func (m *Machine) ask(ctx context.Context, argv []string, out io.Writer) (int, e
 // Shell runs root's shell in the container, on this process's terminal, until it exits.
 func (m *Machine) Shell(ctx context.Context) error {
 	m.say("this is a shell in the container; leaving it throws everything away")
-	cmd := m.container.Command(ctx, "/bin/sh", "-c", `cd; exec "$(command -v bash || echo sh)" -l`)
-	cmd.Env = append(cmd.Env, "TERM="+os.Getenv("TERM"))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	err := cmd.Run()
+	err := m.container.Exec(ctx, sandbox.Command{
+		Argv:  []string{"/bin/sh", "-c", `cd; exec "$(command -v bash || echo sh)" -l`},
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Interactive: true,
+	})
 	if _, ran := errors.AsType[*exec.ExitError](err); ran {
 		return nil // how the user's last command went is no verdict on the user-data
 	}

@@ -7,9 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strconv"
 	"sync"
-	"syscall"
 )
 
 const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -43,7 +41,6 @@ type Container struct {
 
 	mu     sync.Mutex
 	boot   *boot
-	boots  int
 	killed bool
 	disks  []Attachment
 	fence  fence
@@ -79,7 +76,6 @@ func Start(ctx context.Context, root *Root, options Options) (_ *Container, err 
 	if c.boot, err = c.startBoot(ctx); err != nil {
 		return nil, err
 	}
-	c.boots = 1
 	go c.supervise(context.WithoutCancel(ctx))
 	return c, nil
 }
@@ -132,7 +128,6 @@ func (c *Container) afterBoot(ctx context.Context) (again bool, err error) {
 		return false, err
 	}
 	c.boot = next
-	c.boots++
 	return true, nil
 }
 
@@ -145,13 +140,6 @@ func (c *Container) Err() error {
 	return c.err
 }
 
-// Boots returns how many times the container has started.
-func (c *Container) Boots() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.boots
-}
-
 // PID returns the host's number for the container's PID 1.
 func (c *Container) PID() int { return c.init().Pid }
 
@@ -159,25 +147,6 @@ func (c *Container) init() *os.Process {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.boot.init
-}
-
-// Command returns a command that runs as root inside the container.
-func (c *Container) Command(ctx context.Context, argv ...string) *exec.Cmd {
-	// What nsenter starts would otherwise keep powers that reach the host.
-	dropped := "-sys_module,-sys_time,-sys_rawio"
-	if c.options.HostNetwork {
-		dropped += ",-net_admin"
-	}
-	args := []string{"--bounding-set=" + dropped, "nsenter", "--target=" + strconv.Itoa(c.PID()), "--root", "--wd"}
-	// Each is named: with --all, nsenter passes over those that it cannot open.
-	args = append(args, "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--")
-	cmd := exec.CommandContext(ctx, "setpriv", append(args, argv...)...)
-	if c.init().Signal(syscall.Signal(0)) != nil {
-		cmd.Err = errors.New("the container is not running")
-	}
-	cmd.Env = []string{searchPath, "HOME=/root", "USER=root", "LANG=C.UTF-8"}
-	cmd.SysProcAttr = c.commands.member()
-	return cmd
 }
 
 // Close kills the container if it still runs, as a crash would, and waits for it.
