@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -51,6 +52,10 @@ type daemon struct {
 	quit    context.CancelFunc
 	// wake tells the boot that something it may be waiting for has happened.
 	wake chan struct{}
+	// networkChanged tells the tunnel of a new address or route, as wake does the boot
+	// while wantsNetwork is set.
+	networkChanged chan struct{}
+	wantsNetwork   atomic.Bool
 
 	// tasks owns every goroutine that lasts beyond a request.
 	tasks sync.WaitGroup
@@ -78,6 +83,7 @@ func Run(ctx context.Context, options Options) error {
 	d := &daemon{
 		Options: options, quit: quit, systemd: systemd.NewManager(), board: newBoard(), pulse: newPulse(),
 		memory: recall(runDir + "/boot.json"), wake: make(chan struct{}, 1), configured: make(chan struct{}),
+		networkChanged: make(chan struct{}, 1),
 	}
 	if d.Log == nil {
 		d.Log = slog.Default()
@@ -94,6 +100,7 @@ func Run(ctx context.Context, options Options) error {
 	d.tasks.Go(func() { d.feedWatchdog(ctx) })
 	if d.setup, err = d.configure(ctx); err == nil {
 		close(d.configured)
+		d.tasks.Go(func() { d.watchNetwork(ctx) })
 		d.tasks.Go(func() { d.report(ctx) })
 		d.startBoot()
 	}
@@ -127,10 +134,25 @@ func claimMachine() (*os.File, error) {
 	return lock, nil
 }
 
-func (d *daemon) nudge() {
+func (d *daemon) nudge() { hint(d.wake) }
+
+// hint never waits: one hint that has not been taken is as good as many.
+func hint(to chan<- struct{}) {
 	select {
-	case d.wake <- struct{}{}:
+	case to <- struct{}{}:
 	default:
+	}
+}
+
+func (d *daemon) watchNetwork(ctx context.Context) {
+	err := network.Watch(ctx, func() {
+		hint(d.networkChanged)
+		if d.wantsNetwork.Load() {
+			d.nudge()
+		}
+	})
+	if err != nil {
+		d.Log.Warn("going by timers alone", "error", err)
 	}
 }
 
@@ -162,21 +184,9 @@ func (d *daemon) report(ctx context.Context) {
 		}
 	})
 
-	changed := make(chan struct{}, 1)
-	d.tasks.Go(func() {
-		err := network.Watch(ctx, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
-		if err != nil && ctx.Err() == nil {
-			d.Log.Warn("cannot watch the network; reconnecting on a timer alone", "error", err)
-		}
-	})
 	err := uplink.Run(ctx, uplink.Options{
 		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
-		Allow: settings.Allow, StateDir: stateDir + "/identity", InstanceID: d.setup.instance.ID, Node: d, Wake: changed, Log: d.Log,
+		Allow: settings.Allow, StateDir: stateDir + "/identity", InstanceID: d.setup.instance.ID, Node: d, Wake: d.networkChanged, Log: d.Log,
 		Report:   func(link status.Controller) { d.board.update(func(f *facts) { f.controller = link }) },
 		Stopping: func() bool { return d.board.read().shuttingDown },
 	})

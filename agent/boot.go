@@ -80,6 +80,7 @@ func (b *boot) phases() []phase {
 	return append(early,
 		once(b.reachVolumesTarget),
 		once(b.awaitMultiUser),
+		once(b.awaitNetwork),
 		b.stage(modules.StageFinal),
 		b.stage(modules.StageFinish),
 		b.finishCloudConfig,
@@ -236,7 +237,7 @@ func (b *boot) awaitTurn(ctx context.Context, step plan.Step) *wait {
 		return b.awaitVolumes(ctx) // one may have been lost since
 	case step.Stage == modules.StageBoot && step.Script:
 		// As under cloud-init, bootcmd and boothooks may use the network.
-		return b.awaitUnits(ctx, "systemd-networkd-wait-online.service", "NetworkManager-wait-online.service", "networking.service")
+		return b.awaitNetwork(ctx)
 	default:
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/network"
 	"github.com/landfall-agent/landfall/internal/plan"
 	"github.com/landfall-agent/landfall/systemd"
 )
@@ -23,7 +24,18 @@ func (b *boot) awaitLocalFilesystems(ctx context.Context) *wait {
 }
 
 func (b *boot) awaitMultiUser(ctx context.Context) *wait {
-	return b.awaitUnits(ctx, "multi-user.target", "network-online.target", teardownUnit)
+	return b.awaitUnits(ctx, "multi-user.target", teardownUnit)
+}
+
+// awaitNetwork waits for the units that say when the network is up, unless it plainly is.
+func (b *boot) awaitNetwork(ctx context.Context) (w *wait) {
+	b.wantsNetwork.Store(true)
+	if !network.Routed() {
+		// Not network-online.target, which itself waits for stage 3.
+		w = b.awaitUnits(ctx, "systemd-networkd-wait-online.service", "NetworkManager-wait-online.service", "networking.service")
+	}
+	b.wantsNetwork.Store(w != nil)
+	return w
 }
 
 // awaitUnits waits until systemd has no job left for any of the units, which is so

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"os"
+	"runtime"
 	"slices"
 	"time"
 
@@ -44,8 +45,10 @@ type setup struct {
 // goes wrong is shown in the status, and the machine still gets what it can.
 func (d *daemon) configure(ctx context.Context) (*setup, error) {
 	d.warnOfSigns(cloudinit.Start())
-	hostKey := new(modules.RSAKey)
-	if _, err := os.Stat("/etc/ssh/ssh_host_rsa_key"); err != nil {
+	// Making the key early is free only where it takes no CPU from the boot.
+	var hostKey *modules.RSAKey
+	if _, err := os.Stat("/etc/ssh/ssh_host_rsa_key"); err != nil && runtime.NumCPU() > 1 {
+		hostKey = new(modules.RSAKey)
 		d.tasks.Go(func() { _ = hostKey.Prepare() })
 	}
 	s := d.readConfiguration(ctx)

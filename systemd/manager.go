@@ -6,7 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -184,7 +187,7 @@ func callOnce(ctx context.Context, do func(*dbus.Conn) error) (lost bool, err er
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	handshake := time.AfterFunc(redialFor/3, hangUp)
-	conn, err := dbus.NewSystemdConnectionContext(ctx)
+	conn, err := dbus.NewConnection(sync.OnceValues(func() (*godbus.Conn, error) { return dial(ctx) }))
 	handshake.Stop()
 	if err != nil {
 		return true, err
@@ -192,6 +195,19 @@ func callOnce(ctx context.Context, do func(*dbus.Conn) error) (lost bool, err er
 	defer conn.Close()
 	err = do(conn)
 	return err != nil && !conn.Connected(), err
+}
+
+// dial makes the one connection that serves for both calls and signals. The library
+// would make two, and systemd sends all its signals down each.
+func dial(ctx context.Context) (*godbus.Conn, error) {
+	conn, err := godbus.Dial("unix:path=/run/systemd/private", godbus.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Auth([]godbus.Auth{godbus.AuthExternal(strconv.Itoa(os.Getuid()))}); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
 }
 
 func isError(err error, name string) bool {

@@ -41,7 +41,7 @@ func bare() rig.Spec {
 			"/etc/systemd/network/eth.network": "[Match]\nType=ether\n[Network]\nDHCP=yes\n",
 			"/etc/systemd/system/mark.service": "[Unit]\nAfter=multi-user.target\n[Service]\nType=oneshot\nExecStart=" + scriptPath + "\n[Install]\nWantedBy=graphical.target\n",
 		},
-		Prepare: "ssh-keygen -A; systemctl enable mark.service systemd-networkd.service",
+		Prepare: "ssh-keygen -A; systemctl enable mark.service",
 	}
 }
 
@@ -80,6 +80,7 @@ func bootTwice(b *testing.B, provisioner rig.Provisioner, inVM bool) (first, lat
 	if provisioner == rig.Nothing {
 		spec = bare()
 	}
+	spec.Prepare += "\nsystemctl enable systemd-networkd.service" // as in Debian's cloud images
 	spec.Addressing, spec.Disks = rig.DHCP, []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
 	var m *rig.Machine
 	if inVM {
