@@ -16,9 +16,10 @@ import (
 
 const (
 	// progressEvery is how often wait looks up from waiting to say what it sees.
-	progressEvery = 2 * time.Second
-	remindEvery   = 30 * time.Second
-	retryPause    = 250 * time.Millisecond
+	progressEvery   = 2 * time.Second
+	remindEvery     = 30 * time.Second
+	lastAnswerGrace = 5 * time.Second
+	retryPause      = 250 * time.Millisecond
 )
 
 func newNodesCommand(t *target) *cobra.Command {
@@ -135,8 +136,7 @@ func passing(err error) bool {
 
 func waitFor(ctx context.Context, client *api.Client, name string, timeout time.Duration, progress io.Writer) (registry.Detail, error) {
 	deadline := time.Now().Add(timeout)
-	// The last answer gets a moment to arrive.
-	ctx, cancel := context.WithDeadline(ctx, deadline.Add(progressEvery))
+	ctx, cancel := context.WithDeadline(ctx, deadline.Add(lastAnswerGrace))
 	defer cancel()
 	var lastNews string
 	var lastSaid time.Time

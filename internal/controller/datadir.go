@@ -125,14 +125,16 @@ func (d *dataDir) openStore(ctx context.Context, databaseURL string) (*store.Sto
 		if d.has(databaseFile) {
 			return nil, fmt.Errorf("%s holds a CA and nodes of its own in %s, which --database would not use; give the replica another data directory", d.path, databaseFile)
 		}
-		db, err := store.OpenPostgres(ctx, databaseURL)
-		if err != nil {
+		// Marked first, since a command may come while the database is being opened.
+		marked := d.has(replicaMark)
+		if err := d.create(replicaMark); err != nil {
 			return nil, err
 		}
-		if err := d.create(replicaMark); err != nil {
-			return nil, errors.Join(err, db.Close())
+		db, err := store.OpenPostgres(ctx, databaseURL)
+		if err != nil && !marked {
+			_ = d.root.Remove(replicaMark)
 		}
-		return db, nil
+		return db, err
 	}
 	if d.has(replicaMark) {
 		return nil, fmt.Errorf("%s belongs to a replica, whose records are in PostgreSQL; give --database or set LANDFALL_DATABASE", d.path)

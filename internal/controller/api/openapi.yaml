@@ -103,7 +103,7 @@ paths:
     post:
       operationId: drainNode
       summary: Run teardown, flush and unmount
-      description: The node must allow `drain`. The answer comes within 5 s of the timeout, whatever the node does.
+      description: The node must allow `drain`. The answer comes within 6 s of the timeout, whatever the node does.
       requestBody:
         content:
           application/json:

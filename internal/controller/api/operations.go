@@ -20,8 +20,9 @@ const CodeTimedOut = "timed_out"
 const (
 	// DefaultDrainTimeout is what a drain gets unless it is told otherwise.
 	DefaultDrainTimeout = 2 * time.Minute
-	// DrainGrace is how long past its timeout a node may take to say how a drain ended.
-	DrainGrace = 5 * time.Second
+	// DrainGrace is how long past its timeout a node may take to say how a drain ended:
+	// the agent's own five seconds, and one for the way back.
+	DrainGrace = 6 * time.Second
 
 	repairTimeout  = 30 * time.Second
 	streamProtocol = "landfall-stream/1"

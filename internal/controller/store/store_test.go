@@ -178,11 +178,12 @@ func testLeases(f fixture) {
 func testPrune(f fixture) {
 	ctx := f.Context()
 	inUse, fresh := Token{ID: "in use", ExpiresAt: noon}, Token{ID: "valid", ExpiresAt: noon.Add(2 * time.Hour)}
+	awaited := Token{ID: "awaited", Kind: NodeToken, ExpiresAt: noon}
 	f.edit(func(q Queries) error {
-		return errors.Join(q.PutToken(ctx, &inUse), q.PutToken(ctx, &fresh), q.PutToken(ctx, &Token{ID: "dead", ExpiresAt: noon}),
+		return errors.Join(q.PutToken(ctx, &awaited), q.PutToken(ctx, &inUse), q.PutToken(ctx, &fresh), q.PutToken(ctx, &Token{ID: "dead", ExpiresAt: noon}),
 			q.Ban(ctx, "dead", "k"), q.Ban(ctx, "valid", "k"), q.PutNode(ctx, &Node{Name: "web", TokenID: "in use"}), q.Prune(ctx, noon.Add(time.Hour)))
 	})
-	f.want([]Token{inUse, fresh})(f.Tokens(ctx))
+	f.want([]Token{awaited, inUse, fresh})(f.Tokens(ctx))
 	f.want(false)(f.Banned(ctx, "dead", "k"))
 	f.want(true)(f.Banned(ctx, "valid", "k"))
 }

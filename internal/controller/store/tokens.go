@@ -74,9 +74,10 @@ func (q Queries) Banned(ctx context.Context, tokenID, key string) (bool, error) 
 }
 
 // Prune deletes the tokens that expired, and the replicas last seen, before a
-// time, unless a node still refers to them.
+// time, unless a node still refers to them or may be waiting for them.
 func (q Queries) Prune(ctx context.Context, before time.Time) error {
-	if err := q.exec(ctx, `DELETE FROM tokens WHERE expires_at < $1 AND id NOT IN (SELECT token_id FROM nodes)`, toMillis(before)); err != nil {
+	if err := q.exec(ctx, `DELETE FROM tokens WHERE expires_at < $1 AND id NOT IN (SELECT token_id FROM nodes)
+		AND (kind <> $2 OR revoked OR bound_key <> '')`, toMillis(before), NodeToken); err != nil {
 		return err
 	}
 	if err := q.exec(ctx, `DELETE FROM bans WHERE token_id NOT IN (SELECT id FROM tokens)`); err != nil {
