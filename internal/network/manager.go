@@ -7,20 +7,13 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/internal/status"
-	"github.com/landfall-agent/landfall/internal/udev"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
 // doneFile holds the instance whose network has been set up in this boot.
 const doneFile = "/run/landfall/network-done"
-
-// lateNIC is how long a NIC that must exist may come after udev has settled.
-const lateNIC = 10 * time.Second
 
 // Manager configures this machine's network. Whatever goes wrong is a warning: the
 // boot goes on, on DHCP if need be.
@@ -243,35 +236,6 @@ func (m *Manager) install(ctx context.Context, next *record, s *service, b bindi
 	// The network runs even if the record cannot be written.
 	m.report(errors.Join(startService(ctx, m.Systemd, s.name()), next.save(m.StateDir)))
 	return nil
-}
-
-// awaitLinks returns the NICs as soon as there are enough, with their final names,
-// or no more can come. If they must exist, it allows for a driver that is slower than udev.
-func (m *Manager) awaitLinks(ctx context.Context, mustExist bool, enough func([]link) bool) ([]link, error) {
-	links, err := listLinks()
-	unnamed := slices.ContainsFunc(links, func(l link) bool { return !l.named })
-	if err != nil || !udev.Runs() || enough(links) && (!unnamed || m.settled) {
-		return links, err
-	}
-	events, err := subscribe(unix.RTMGRP_LINK)
-	if err != nil {
-		return nil, err
-	}
-	defer events.Close()
-	udev.Settle(ctx, m.Systemd)
-	m.settled = true
-	late, cancel := context.WithTimeout(ctx, lateNIC)
-	defer cancel()
-	for {
-		links, err = listLinks()
-		if err != nil || !mustExist || enough(links) || late.Err() != nil {
-			return links, errors.Join(err, ctx.Err())
-		}
-		if _, err := nextEvent(late, events); err != nil {
-			cancel()
-		}
-		udev.Settle(late, m.Systemd)
-	}
 }
 
 func (m *Manager) report(err error) {

@@ -146,8 +146,7 @@ func replaceFiles(ctx context.Context, manager *systemd.Manager, name string, c 
 		}
 	}
 	if usesNetworkd(name) && running(ctx, manager, networkdUnit) {
-		// Reloading would need the system bus, which may not be up.
-		if err := manager.Restart(ctx, networkdUnit); err != nil {
+		if err := reloadNetworkd(ctx, manager); err != nil {
 			return err
 		}
 	}
@@ -155,6 +154,22 @@ func replaceFiles(ctx context.Context, manager *systemd.Manager, name string, c 
 		return reloadNetworkManager(ctx, manager, name, c)
 	}
 	return nil
+}
+
+// reloadNetworkd must not wait for the system bus, which may be waiting for this boot.
+func reloadNetworkd(ctx context.Context, manager *systemd.Manager) error {
+	unit, _ := os.ReadFile("/usr/lib/systemd/system/" + networkdUnit)
+	if bytes.Contains(unit, []byte("Type=notify-reload")) {
+		return errors.Join(manager.Start(ctx, networkdUnit), run(ctx, "systemctl", "reload", networkdUnit))
+	}
+	// Older versions reload only over the bus, and do not stop while it is starting.
+	// The job outlasts the wait.
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err := manager.Restart(brief, networkdUnit); brief.Err() == nil {
+		return err
+	}
+	return ctx.Err()
 }
 
 func reloadNetworkManager(ctx context.Context, manager *systemd.Manager, name string, c *Config) error {

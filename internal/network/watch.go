@@ -49,7 +49,7 @@ func subscribe(groups uint32) (*os.File, error) {
 }
 
 // nextEvent waits for a message, and reports whether it may tell of something new.
-// It closes events if ctx ends meanwhile.
+// If ctx ends meanwhile, it closes events.
 func nextEvent(ctx context.Context, events *os.File) (gained bool, err error) {
 	stop := context.AfterFunc(ctx, func() { events.Close() })
 	defer stop()

@@ -30,10 +30,7 @@ func Settle(ctx context.Context, manager *systemd.Manager) {
 	defer cancel()
 	// The queue is also empty before anything has been put in it. Starting a unit
 	// joins the job that the boot already has for it.
-	for _, unit := range []string{"systemd-udev-trigger.service", "systemd-udevd.service"} {
-		if manager.Start(ctx, unit) != nil {
-			return
-		}
+	if manager.Start(ctx, "systemd-udev-trigger.service") == nil {
+		_ = exec.CommandContext(ctx, "udevadm", "settle").Run()
 	}
-	_ = exec.CommandContext(ctx, "udevadm", "settle").Run()
 }
