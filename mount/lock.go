@@ -133,7 +133,7 @@ func checkNoWriter(d blockdev.Device) error {
 	return nil
 }
 
-// examine probes a device as it is on the medium, not as it was cached.
+// examine probes a device, having dropped what can be dropped of its cache.
 func examine(d blockdev.Device) (probe.Result, error) {
 	file, size, err := open(d.Path)
 	if err != nil {

@@ -90,16 +90,24 @@ func unsure(path, what string) *Error {
 		"run `blkdiscard -z %[1]s` to destroy it", path, what)
 }
 
-// hasMark mounts a filesystem aside for a moment. The journal is replayed, since
-// the mark may so far be only there.
-func hasMark(d blockdev.Device, fsType string) (marked bool, err error) {
+// hasMark looks first without writing. If that finds nothing it replays the
+// journal, since the mark may so far be only there.
+func hasMark(d blockdev.Device, fsType string) (bool, error) {
+	options := map[string]string{"xfs": "nouuid,", "btrfs": "subvolid=5,"}[fsType]
+	if marked, _ := showsMark(d, fsType, options+"norecovery"); marked {
+		return true, nil
+	}
+	return showsMark(d, fsType, options)
+}
+
+// showsMark mounts a filesystem aside for a moment.
+func showsMark(d blockdev.Device, fsType, options string) (marked bool, err error) {
 	dir := "/run/landfall-examine-" + d.Name()
 	_ = unix.Unmount(dir, unix.UMOUNT_NOFOLLOW) // left by a crash
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return false, err
 	}
 	defer os.Remove(dir)
-	options := map[string]string{"xfs": "nouuid", "btrfs": "subvolid=5"}[fsType]
 	if err := unix.Mount(d.Path, dir, fsType, unix.MS_RDONLY|unix.MS_NODEV|unix.MS_NOEXEC|unix.MS_NOSUID, options); err != nil {
 		return false, err
 	}

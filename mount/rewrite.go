@@ -64,7 +64,10 @@ func (l *locked) prepare(ctx context.Context, d blockdev.Device, found probe.Res
 		return err
 	}
 	// mkfs run by someone else takes no lock, and may have come and gone since the probe.
-	now := probe.Probe(file, d.Size)
+	now, err := examineUncached(d)
+	if err != nil {
+		return err
+	}
 	if now.Content != found.Content || now.Doubt != found.Doubt || now.UUID != found.UUID {
 		return failure(Busy, "%s changed while it was being examined", d.Path)
 	}

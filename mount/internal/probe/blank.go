@@ -41,6 +41,7 @@ func Regions(size int64) []Region {
 	for _, offset := range slices.Concat(extBackups(), btrfsBackups(), xfsBackups(size)) {
 		add(offset, page)
 		add(offset+mib, page) // in a first partition whose table is lost
+		add(offset-mib, page) // of a whole disk, on which this partition was then laid
 	}
 	return merged(regions)
 }

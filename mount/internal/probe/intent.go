@@ -57,5 +57,6 @@ func unfinished(d *disk, primary Result, backups []Signature) bool {
 	if primary.Doubt == Damaged {
 		return primary.UUID == uuid
 	}
-	return d.at(0, page).isZero()
+	// Every format that mkfs could have finished, and any raw data, starts in here.
+	return d.at(0, 2*kib).isZero()
 }
