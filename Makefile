@@ -7,8 +7,9 @@ ARCHES  ?= amd64 arm64
 
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false \
 	-ldflags '-s -w -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)'
+BENCH = scripts/as-root env PATH='$(PATH)' CGO_ENABLED=0 go test -trimpath -run '^$$' -bench . -benchtime 1x -v
 
-.PHONY: build install package demo lint test test-unit test-containers test-vm bench clean help FORCE
+.PHONY: build install package demo lint test test-unit test-containers test-vm bench bench-controller clean help FORCE
 
 build: $(BIN)/agent $(BIN)/landfall-controller $(BIN)/share ## write static programs to bin/
 
@@ -63,10 +64,14 @@ test-vm: ## run the QEMU tests, as root
 
 bench: ## measure boots beside cloud-init's, as root
 	@scripts/install-needs vm
-	scripts/as-root env PATH='$(PATH)' CGO_ENABLED=0 go test -trimpath -tags vm -run '^$$' -bench . -benchtime 1x -timeout 2h -v ./e2e/bench
+	$(BENCH) -tags vm -timeout 2h ./e2e/bench
+
+bench-controller: ## measure one controller under many nodes, as root
+	@scripts/install-needs test
+	$(BENCH) -tags e2e -timeout 20m ./e2e/controllers
 
 clean: ## remove bin/ and dist/
 	rm -rf bin dist
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18

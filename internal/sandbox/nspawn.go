@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -47,27 +48,38 @@ func (c *Container) startBoot(ctx context.Context) (_ *boot, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer notices.Close()
 
 	b.nspawn = exec.Command("systemd-nspawn", args...)
 	b.nspawn.Env = []string{searchPath, "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", "NOTIFY_SOCKET=" + notifySocket}
 	b.nspawn.Stdout, b.nspawn.Stderr = c.options.Console, c.options.Console
 	b.nspawn.SysProcAttr = b.group.member()
 	if err := c.root.thread.start(b.nspawn, unix.SIGTERM); err != nil {
-		return nil, fmt.Errorf("cannot start systemd-nspawn: %w", err)
+		return nil, errors.Join(fmt.Errorf("cannot start systemd-nspawn: %w", err), notices.Close())
 	}
+	leader := make(chan int, 1)
 	go func() {
 		defer close(b.exited)
+		var reading sync.WaitGroup
+		reading.Go(func() { readNotices(notices, leader) })
 		_ = b.nspawn.Wait() // read later from ProcessState
 		// An empty message follows any that are still queued, and ends the reading.
-		_, _ = notices.WriteTo(nil, &net.UnixAddr{Net: "unixgram", Name: c.root.outside(notifySocket)})
+		if _, err := notices.WriteTo(nil, notices.LocalAddr()); err != nil {
+			_ = notices.Close()
+		}
+		reading.Wait()
+		_ = notices.Close()
 	}()
-	defer context.AfterFunc(ctx, func() { _ = notices.Close() })()
-	if b.init, err = readLeader(notices); err != nil {
-		_ = b.nspawn.Process.Kill()
-		return nil, errors.Join(err, ctx.Err())
+	select {
+	case pid, started := <-leader:
+		if !started {
+			return nil, errors.New("systemd-nspawn did not start the container")
+		}
+		b.init, err = os.FindProcess(pid)
+		return b, err
+	case <-ctx.Done():
+		_ = b.nspawn.Process.Signal(unix.SIGTERM)
+		return nil, ctx.Err()
 	}
-	return b, nil
 }
 
 func (c *Container) nspawnArguments(b *boot) ([]string, error) {
@@ -98,7 +110,7 @@ func (c *Container) nspawnArguments(b *boot) ([]string, error) {
 				return nil, err
 			}
 		}
-		args = append(args, "--capability=CAP_NET_ADMIN", "--network-namespace-path="+b.network.thread.procDir+"/ns/net")
+		args = append(args, "--private-network", "--capability=CAP_NET_ADMIN", "--network-namespace-path="+b.network.thread.procDir+"/ns/net")
 	}
 	if c.options.Command != nil {
 		args = append(args, "--console=pipe", "--as-pid2", "--")
@@ -114,21 +126,21 @@ func (c *Container) listenToNspawn() (*net.UnixConn, error) {
 	return net.ListenUnixgram("unixgram", &net.UnixAddr{Net: "unixgram", Name: path})
 }
 
-func readLeader(notices *net.UnixConn) (*os.Process, error) {
+// readNotices passes on the number of the container's PID 1. It reads to the end,
+// because systemd-nspawn complains on the console if nobody listens.
+func readNotices(notices *net.UnixConn, leader chan<- int) {
+	defer close(leader)
 	message := make([]byte, 4096)
-	for {
+	for told := false; ; {
 		n, err := notices.Read(message)
 		if err != nil || n == 0 {
-			return nil, errors.New("systemd-nspawn did not start the container")
+			return
 		}
-		for line := range strings.SplitSeq(string(message[:n]), "\n") {
-			if text, ok := strings.CutPrefix(line, "X_NSPAWN_LEADER_PID="); ok {
-				pid, err := strconv.Atoi(text)
-				if err != nil {
-					return nil, err
-				}
-				return os.FindProcess(pid)
-			}
+		_, rest, _ := strings.Cut(string(message[:n]), "X_NSPAWN_LEADER_PID=")
+		text, _, _ := strings.Cut(rest, "\n")
+		if pid, err := strconv.Atoi(text); err == nil && !told {
+			leader <- pid
+			told = true
 		}
 	}
 }
