@@ -85,7 +85,7 @@ type endNoticer struct {
 	ended func()
 }
 
-func (e endNoticer) CloseWrite() error {
+func (e endNoticer) CloseWrite() error { //nolint:unparam // the form that Collect looks for
 	e.ended()
 	return nil
 }
@@ -107,7 +107,7 @@ func (f forwarder) serve(cmd *cobra.Command, address string) error {
 	for {
 		conn, err := listener.Accept()
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // being stopped is how forwarding ends
+			return nil // being stopped is how forwarding ends
 		}
 		if err != nil {
 			return err

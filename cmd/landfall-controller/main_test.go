@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -50,7 +51,7 @@ type cli struct {
 }
 
 func (c cli) spawn(input, line string) *invocation {
-	return spawn(c.t, input, append(c.flags[:len(c.flags):len(c.flags)], strings.Fields(line)...)...)
+	return spawn(c.t, input, slices.Concat(c.flags, strings.Fields(line))...)
 }
 
 // want runs a command, checks its exit code and both outputs, and returns the standard one.

@@ -31,9 +31,9 @@ func want(t *testing.T, result rig.Result, code int, parts ...string) {
 	}
 }
 
-func awaitState(r *rig.Rig, c *rig.Controller, node string, state status.State) {
-	r.Eventually(node+" to be "+string(state), func() error {
-		if result := c.Run("status", node); !strings.HasPrefix(result.Stdout, string(state)) {
+func awaitState(r *rig.Rig, c *rig.Controller, state status.State) {
+	r.Eventually("web to be "+string(state), func() error {
+		if result := c.Run("status", "web"); !strings.HasPrefix(result.Stdout, string(state)) {
 			return fmt.Errorf("%s", result)
 		}
 		return nil
@@ -80,7 +80,7 @@ landfall:
 	c.Must("retry", "web", "tools")
 	m.WaitStatus("the next step to fail", func(s status.Status) bool { return strings.Contains(s.Reason, "extras") })
 	c.Must("skip", "web", "extras")
-	awaitState(r, c, "web", status.Ready)
+	awaitState(r, c, status.Ready)
 
 	proxyCommand := fmt.Sprintf("ProxyCommand=%s forward --data %s %%h stdio:22", r.Binary("landfall-controller"), c.Data)
 	want(t, r.Run(need.Program(t, "ssh"), "-F", os.DevNull, "-i", key, "-o", proxyCommand, "-o", "BatchMode=yes", "-o", "IdentitiesOnly=yes",
@@ -90,9 +90,9 @@ landfall:
 	c.Must("wait", "web")
 	want(t, c.Run("drain", "web"), 0, "drained")
 	m.Must("test -e /etc/saved")
-	awaitState(r, c, "web", status.Drained)
+	awaitState(r, c, status.Drained)
 	m.Shutdown()
-	awaitState(r, c, "web", status.Stopped)
+	awaitState(r, c, status.Stopped)
 
 	for _, action := range []string{"logs", "exec", "retry", "skip", "forward", "drain"} {
 		if !regexp.MustCompile(`msg=audit who="user [^"]*root" action=` + action + " node=web").MatchString(c.Output()) {
@@ -135,7 +135,7 @@ func TestFrozenAgentIsLostAndCanBeRetired(t *testing.T) {
 	agent := m.Must("systemctl show --value --property=MainPID landfall.service")
 	m.Must("kill -STOP " + agent)
 	want(t, c.Run("drain", "web", "--force", "--timeout", "1s"), 1, "may not be flushed|did not answer in time")
-	awaitState(r, c, "web", status.Lost)
+	awaitState(r, c, status.Lost)
 	c.Must("forget", "web")
 
 	m.Must("kill -CONT " + agent)

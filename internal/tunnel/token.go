@@ -11,10 +11,10 @@ import (
 const (
 	joinPrefix = "lf1"
 	apiPrefix  = "lfapi1"
+	secretSize = 32
 
-	// TokenIDSize and TokenSecretSize are in bytes, before encoding.
-	TokenIDSize     = 8
-	TokenSecretSize = 32
+	// TokenIDSize is in bytes, before encoding.
+	TokenIDSize = 8
 )
 
 // Token is a credential as its holder sees it: lf1.CA.ID.SECRET to join, or
@@ -49,7 +49,7 @@ func ParseJoinToken(text string) (Token, error) {
 		return Token{}, Problemf(CodeTokenMalformed, "this is an API token; a node needs one from `landfall-controller token create --node NAME`")
 	case parts[0] != joinPrefix:
 		return Token{}, Problemf(CodeTokenMalformed, "the token does not begin with %q; use the output of `landfall-controller token create`", joinPrefix+".")
-	case len(parts) != 4 || !isBase64(parts[1], sha256.Size) || !isTokenID(parts[2]) || !isBase64(parts[3], TokenSecretSize):
+	case len(parts) != 4 || !isBase64(parts[1], sha256.Size) || !isTokenID(parts[2]) || !isBase64(parts[3], secretSize):
 		return Token{}, Problemf(CodeTokenMalformed, "the token is cut short or altered; copy the whole line from `landfall-controller token create`")
 	}
 	return Token{CA: parts[1], ID: parts[2], Secret: parts[3]}, nil
@@ -58,7 +58,7 @@ func ParseJoinToken(text string) (Token, error) {
 // ParseAPIToken reads an operator's token. Its errors never quote the text.
 func ParseAPIToken(text string) (Token, error) {
 	parts := strings.Split(strings.TrimSpace(text), ".")
-	if len(parts) != 3 || parts[0] != apiPrefix || !isTokenID(parts[1]) || !isBase64(parts[2], TokenSecretSize) {
+	if len(parts) != 3 || parts[0] != apiPrefix || !isTokenID(parts[1]) || !isBase64(parts[2], secretSize) {
 		return Token{}, Problemf(CodeTokenMalformed, "an API token is needed; make one with `landfall-controller token create --api`")
 	}
 	return Token{ID: parts[1], Secret: parts[2]}, nil

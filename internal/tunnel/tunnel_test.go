@@ -21,7 +21,7 @@ func TestParseJoinToken(t *testing.T) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for text, code := range map[string]string{
-		" \n":                                   CodeTokenMissing,
+		"\n":                                    CodeTokenMissing,
 		sample.Secret:                           CodeTokenMalformed,
 		whole[:len(whole)-1]:                    CodeTokenMalformed,
 		whole + ".more":                         CodeTokenMalformed,

@@ -126,7 +126,7 @@ func (s *session) leave() {
 		return
 	}
 	_ = s.control.WriteFrame(tunnel.KindEOF, nil)
-	for range s.notices { //nolint:revive // only their end matters now
+	for range s.notices { // only their end matters now
 	}
 }
 

@@ -82,7 +82,7 @@ func watchToken(ctx context.Context, path string, changed chan<- struct{}) {
 		}
 		select {
 		case <-events:
-		case <-failures:
+		case <-failures: //nolint:errcheck // events may have been lost, and reading the file is the cure
 		case <-rescan.C:
 		case <-ctx.Done():
 			return

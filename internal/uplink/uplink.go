@@ -142,7 +142,7 @@ func Run(ctx context.Context, options Options) error {
 			}
 		}
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // the error is only the echo of being stopped
+			return nil // the error is only the echo of being stopped
 		}
 		problem := tunnel.AsProblem(err, CodeDisconnected)
 		l.report(status.Connecting, "", problem)

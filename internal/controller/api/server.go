@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -202,7 +203,7 @@ func (c call) done(err error) error {
 func (c call) decode(value any) error {
 	decoder := json.NewDecoder(http.MaxBytesReader(c.ResponseWriter, c.Body, maxBody))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(value); err != nil && err != io.EOF { //nolint:errorlint // Decode returns it bare
+	if err := decoder.Decode(value); err != nil && !errors.Is(err, io.EOF) {
 		return tunnel.Problemf(tunnel.CodeInvalid, "the request's body cannot be read: %v", err)
 	}
 	_, _ = io.CopyN(io.Discard, c.Body, maxBody) // a last newline must not pass for a stream's first byte

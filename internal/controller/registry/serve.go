@@ -74,7 +74,7 @@ func (r *Registry) accept(ctx context.Context, listener net.Listener) error {
 		case err == nil:
 			r.workers.Go(func() { r.handle(ctx, tls.Server(conn, config)) })
 		case ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // the listener was closed on purpose
 		case errors.Is(err, net.ErrClosed):
 			return fmt.Errorf("cannot accept tunnels: %w", err)
 		default:

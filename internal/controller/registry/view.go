@@ -145,7 +145,7 @@ func detail(node *store.Node, summary Summary, boot *store.Boot) Detail {
 	d.Volumes = append([]status.Volume{}, d.Volumes...)
 	d.Steps = append([]status.Step{}, d.Steps...)
 	d.Checks = append([]status.Check{}, d.Checks...)
-	d.Warnings = append(summary.Warnings, d.Warnings...) //nolint:gocritic // the controller's come first
+	d.Warnings = append(summary.Warnings, d.Warnings...)
 	d.Controller = status.Controller{Condition: status.Condition{State: status.None, Since: summary.Since}}
 	if summary.Connected {
 		d.Controller = status.Controller{Condition: status.Condition{State: status.Connected, Since: node.ConnectedAt}, Address: node.Lease.Address}
