@@ -6,6 +6,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// rejectedOption offers a driver the options one by one, and returns its words on the
+// first that it refuses. Unlike the kernel's log, this works in a container.
+func rejectedOption(driver string, options []string) string {
+	fd, err := unix.Fsopen(driver, unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	for _, option := range options {
+		if name, value, hasValue := strings.Cut(option, "="); hasValue {
+			err = unix.FsconfigSetString(fd, name, strings.Trim(value, `"`))
+		} else {
+			err = unix.FsconfigSetFlag(fd, name)
+		}
+		message := make([]byte, 512)
+		if n, _ := unix.Read(fd, message); err != nil && n > 0 {
+			return strings.TrimSpace(strings.TrimPrefix(string(message[:n]), "e "))
+		}
+	}
+	return ""
+}
+
 // kernelLog returns the end of the kernel's log, or nothing where that may not be read.
 func kernelLog() string {
 	buffer := make([]byte, 32<<10)
@@ -36,8 +58,5 @@ func kernelReason(before, after, device, driver string) string {
 			messages = append(messages, message)
 		}
 	}
-	if len(messages) == 0 {
-		return "see dmesg"
-	}
-	return "the kernel says: " + strings.Join(messages, "; ")
+	return strings.Join(messages, "; ")
 }

@@ -1,6 +1,7 @@
 package mount
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os/exec"
@@ -197,7 +198,7 @@ func attach(d blockdev.Device, path, fsType string, options kernelOptions) (hidd
 	if fsType == "xfs" { // it will not mount a clone beside its original
 		data = append(slices.Clip(data), "nouuid")
 	}
-	// The kernel says why only in its log, so try again and see what that adds.
+	// The kernel often says why only in its log, so try again and see what that adds.
 	before := kernelLog()
 	switch err = try(); {
 	case err == nil:
@@ -209,6 +210,9 @@ func attach(d blockdev.Device, path, fsType string, options kernelOptions) (hidd
 	case d.ReadOnly() && options.flags&unix.MS_RDONLY == 0:
 		return nil, failure(MountFailed, "cannot mount %s: it is attached read-only; attach it writable, or add the option ro", d.Path)
 	}
-	return nil, failure(MountFailed, "cannot mount %s (%s) at %s: %v; %s", d.Path, fsType, path, err,
-		kernelReason(before, kernelLog(), d.Name(), driver))
+	reason := "see dmesg"
+	if words := cmp.Or(rejectedOption(driver, options.data), kernelReason(before, kernelLog(), d.Name(), driver)); words != "" {
+		reason = "the kernel says: " + words
+	}
+	return nil, failure(MountFailed, "cannot mount %s (%s) at %s: %v; %s", d.Path, fsType, path, err, reason)
 }

@@ -65,6 +65,13 @@ func TestMountChecksOptionsAgainstTheFilesystem(t *testing.T) {
 	}
 }
 
+func TestAFailedMountShowsTheKernelsLog(t *testing.T) {
+	image := testimage.Get(t, "ext4")
+	d := newDisk(t, "disk", image.Zero(2048, 4096)) // the group descriptors
+	_, err := Mount(t.Context(), d.id, mountPoint(t), nil)
+	wantError(t, err, MountFailed, "the kernel says: EXT4-fs ("+filepath.Base(d.path)+")")
+}
+
 func TestMountAdoptsOnlyTheRightDevice(t *testing.T) {
 	d, other := newDisk(t, "disk", testimage.Get(t, "btrfs")), newDisk(t, "other", testimage.Get(t, "ext4"))
 	m := d.mount()

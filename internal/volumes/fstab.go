@@ -153,6 +153,9 @@ func (m *Manager) listUnmounted() {
 		subjects, hasSwap = append(subjects, subject(e.String())), hasSwap || e.kind == "swap"
 		if !isVolume(planned) && e.kind != "swap" && e.target != "/" {
 			entries = append(entries, e)
+			if !slices.ContainsFunc(m.volumes, func(v *volume) bool { return within(e.target, v.Path) }) {
+				_ = os.MkdirAll(e.target, 0o755) // whoever mounts it is told if it is missing
+			}
 		}
 	}
 	err := EditFstab(func(lines []string) []string {

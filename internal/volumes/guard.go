@@ -47,6 +47,7 @@ func (m *Manager) guard(v *volume) {
 		if m.options.ConfigValid && m.state.volume(v.Path).Guarded && mount.Release(v.Path) == nil {
 			m.save(func(s *stored) { s.record(v.Path).Guarded = false })
 		}
+		v.makeMountPoint()
 		return
 	}
 	files, err := mount.Guard(v.Path)
@@ -54,6 +55,16 @@ func (m *Manager) guard(v *volume) {
 		m.warn(codeUnguarded, "volume %s: %v", v.Name, err)
 	}
 	m.warnHidden(v, files)
+}
+
+// makeMountPoint lets a script mount a volume that is not required. If it fails, so
+// will the mount, and say why.
+func (v *volume) makeMountPoint() {
+	if v.above == nil {
+		_ = os.MkdirAll(v.Path, 0o755)
+	} else if dir, err := v.above.openDir(v.Path, true); err == nil {
+		dir.Close()
+	}
 }
 
 func (m *Manager) warnHidden(v *volume, files []string) {

@@ -155,6 +155,7 @@ func (m *Manager) Settle(ctx context.Context) error {
 // before it returns, and those on later volumes as they are mounted.
 func (m *Manager) Claim(ctx context.Context) error {
 	m.update(func() { m.accountsExist = true })
+	m.allowLogins(ctx)
 	return m.await(ctx, func() bool {
 		return !slices.ContainsFunc(m.volumes, func(v *volume) bool { return v.status.State == status.Mounted && !v.prepared })
 	})

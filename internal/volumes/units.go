@@ -68,9 +68,8 @@ func (m *Manager) installUnit(ctx context.Context, v *volume) {
 	default:
 		err = durable.WriteFile(file, []byte(text), 0o644)
 	}
-	// Services that were queued before the unit existed wait only if it has a job. But
-	// systemd keeps everyone from logging in while /home has one.
-	if err == nil && v.Required && path != "/home" && !isMounted(path) {
+	// Services that were queued before the unit existed wait only if it has a job.
+	if err == nil && v.Required && !isMounted(path) {
 		if err = m.load(ctx, name); err == nil {
 			err = m.options.Systemd.Enqueue(ctx, name)
 		}

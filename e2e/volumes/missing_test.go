@@ -1,0 +1,132 @@
+//go:build e2e
+
+package volumes
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+// needsHome is a service that records what is mounted at the home when it starts and stops.
+const needsHome = `[Unit]
+RequiresMountsFor=/home/dev
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=/bin/sh -c 'findmnt -no FSTYPE -T /home/dev > /run/saw'
+[Install]
+WantedBy=multi-user.target
+`
+
+func TestAMissingHomeIsNeverWritableAndMountsWhenItComes(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	home, wrong := r.Disk("home", 128*rig.MiB), r.Disk("hom3", 128*rig.MiB).Format("ext4")
+	key := filepath.Join(t.TempDir(), "key")
+	r.Must("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+	m := r.Boot(rig.Spec{
+		Disks:   []*rig.Disk{wrong},
+		Files:   map[string]string{"/etc/systemd/system/needs-home.service": needsHome, "/home/dev/baked": "from the image"},
+		Prepare: "systemctl enable needs-home.service",
+		UserData: fmt.Sprintf(`#cloud-config
+users: [{name: dev, shell: /bin/bash, ssh_authorized_keys: [%q, %q]}]
+write_files:
+  - {path: /home/dev/.config/tool, content: configured, owner: "dev:dev"}
+  - {path: /etc/elsewhere, content: written}
+runcmd: [touch /run/ran]
+landfall:
+  deadline: 2s
+  volumes: [{name: home, device: scsi-0DO_Volume_home, path: /home/dev, owner: dev, format: ext4}]
+`, r.SSHKey(), r.Must("cat", key+".pub")),
+	})
+	unwritable := func() {
+		t.Helper()
+		m.Want("stat -c '%U %a' /home/dev; ls -A /home/dev", "root 700\nbaked")
+		wantText(t, m.Exec("touch /home/dev/lost").Stderr, "Operation not permitted")
+		m.Want("test ! -e /run/saw && test ! -e /run/ran && cat /etc/elsewhere", "written")
+	}
+
+	if got := m.MustSSH("dev", "id -un; touch ~/lost 2>/dev/null || echo refused"); got != "dev\nrefused" {
+		t.Errorf("the login gave %q", got)
+	}
+	wantText(t, waitVolume(m, "home", status.Waiting, "device_missing").Reason, "no device scsi-0DO_Volume_home", "present: scsi-0DO_Volume_hom3 (ext4, 128 MiB)")
+	shell := m.ExecWithInput("umask 077; cat > /run/key; ssh -T -i /run/key -o StrictHostKeyChecking=no dev@localhost < /dev/null", r.Must("cat", key)+"\n")
+	wantText(t, shell.Output(), "volume home is not available at /home/dev")
+	unwritable()
+	wantText(t, m.WaitState(status.Failed).Reason, "volume home")
+
+	m.Attach(home)
+	wantWarning(t, m.WaitState(status.Ready), "files_hidden", "baked")
+	m.Want("cat /home/dev/.config/tool; stat -c ' %U' /home/dev; test -e /run/ran; test ! -e /run/motd.d/landfall-volumes", "configured dev")
+	if saw := m.WaitFor("grep . /run/saw"); saw != "ext4" {
+		t.Errorf("the service ran on %s", saw)
+	}
+	m.MustSSH("dev", "echo mine > ~/notes")
+
+	m.Shutdown()
+	m.Detach(home)
+	m.Start()
+	m.MustSSH("dev", "true")
+	waitVolume(m, "home", status.Waiting, "device_missing")
+	unwritable()
+
+	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [\n")
+	m.Reboot()
+	m.WaitStatus("the guard to be reported", func(s status.Status) bool { return s.State == status.Failed && len(s.Warnings) > 0 })
+	m.WaitFor("grep -q 'user-data cannot be used' /run/motd.d/landfall-volumes")
+	unwritable()
+
+	// Only a sound configuration without the volume gives the directory back.
+	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [{name: dev}]\n")
+	m.Shutdown()
+	m.Offline("rm /etc/systemd/system/needs-home.service")
+	m.Start()
+	m.WaitSettled(status.Ready)
+	m.Want("touch /home/dev/new; test ! -e /etc/systemd/system/home-dev.mount; cat /home/dev/baked", "from the image")
+}
+
+func TestOtherMountsOnlyWarnAndScriptsMayPrepareThem(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	quick, slow, owned := r.Disk("quick", 64*rig.MiB), r.Disk("slow", 64*rig.MiB), r.Disk("owned", 64*rig.MiB).Format("ext4")
+	m := r.Boot(rig.Spec{Disks: []*rig.Disk{quick, slow, owned}, UserData: `#cloud-config
+mounts:
+  - [/dev/disk/by-id/scsi-0DO_Volume_quick, /quick, ext4, defaults]
+  - [/dev/disk/by-id/scsi-0DO_Volume_slow, /slow]
+  - [/dev/disk/by-id/scsi-0DO_Volume_absent, /absent, ext4, defaults, "0", "2"]
+  - [/dev/disk/by-id/scsi-0DO_Volume_owned, /owned, auto, "uid=1234,gid=2345"]
+  - [tmpfs, /scratch, tmpfs, size=1m]
+  - [/owned, /bound, none, bind]
+  - [LABEL=spare, /spare, ext4, noauto]
+runcmd:
+  - set -e
+  - mkfs.ext4 -q /dev/disk/by-id/scsi-0DO_Volume_slow
+  - mkfs.ext4 -q /dev/disk/by-id/scsi-0DO_Volume_quick
+  - mount /quick
+  - echo on the volume > /quick/file
+`})
+	s := m.WaitSettled(status.Ready)
+	wantWarning(t, s, "volume_not_mounted", "no device /dev/disk/by-id/scsi-0DO_Volume_absent")
+	wantWarning(t, s, "volume_not_mounted", "is blank")
+	mounted := func() {
+		t.Helper()
+		for _, name := range []string{"quick", "slow", "owned", "scratch", "bound"} {
+			waitVolume(m, name, status.Mounted, "")
+		}
+		m.Want("cat /quick/file; stat -c '%u %g' /owned /bound", "on the volume\n1234 2345\n1234 2345")
+	}
+	mounted()
+	m.Must("grep -q '^LABEL=spare.*noauto' /etc/fstab; umount /quick; mount -a; mountpoint /quick")
+	fstab := m.Must("cat /etc/fstab")
+
+	m.Reboot()
+	m.WaitSettled(status.Ready)
+	mounted()
+	m.WaitBooted()
+	m.Want("systemctl is-system-running", "running")
+	m.Want("cat /etc/fstab", fstab)
+}

@@ -1,0 +1,77 @@
+package volumes
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+const (
+	// noticePath is printed by pam_motd at each login, whatever the user's shell.
+	noticePath = "/run/motd.d/landfall-volumes"
+
+	// logind makes each session wait for the mount unit of the user's home. When that
+	// wait is given up, the login goes on without a session of systemd's.
+	impatiencePath = "/run/systemd/system/session-.scope.d/landfall-volumes.conf"
+	impatience     = "[Unit]\nJobTimeoutSec=2s\n"
+)
+
+// allowLogins lets users in although /home is missing, which systemd would wait for.
+func (m *Manager) allowLogins(ctx context.Context) {
+	if !slices.ContainsFunc(m.volumes, func(v *volume) bool { return v.Path == "/home" && !m.Mounted(v.Name) }) {
+		return
+	}
+	output, err := exec.CommandContext(ctx, "systemctl", "start", "--no-block", "--job-mode=ignore-dependencies", "systemd-user-sessions.service").CombinedOutput()
+	if err != nil && ctx.Err() == nil {
+		m.warn(codeHome, "only root may be able to log in until /home is mounted: %v: %s", err, output)
+	}
+}
+
+// showAtLogin tells whoever logs in which required volumes are not there, and sees
+// to it that they can.
+func (m *Manager) showAtLogin(volumes []status.Volume) {
+	var kept []record
+	if !m.options.ConfigValid {
+		kept = m.state.except(m.volumes)
+	}
+	for _, r := range kept {
+		if r.Guarded && !isMounted(r.Path) {
+			volumes = append(volumes, status.Volume{Name: r.Name, Path: r.Path, Home: true, Condition: status.Condition{Reason: "the user-data cannot be used"}})
+		}
+	}
+	// The status says all this too, so a failure here needs no report of its own.
+	if text := notice(volumes); text == "" {
+		_ = os.Remove(noticePath)
+	} else {
+		_ = durable.WriteFile(noticePath, []byte(text), 0o644)
+	}
+	if !slices.ContainsFunc(volumes, func(v status.Volume) bool { return v.Home && v.State != status.Mounted }) {
+		_ = os.Remove(impatiencePath)
+	} else {
+		_ = durable.WriteFile(impatiencePath, []byte(impatience), 0o644)
+	}
+}
+
+func notice(volumes []status.Volume) string {
+	var text strings.Builder
+	for _, v := range volumes {
+		if v.Optional || v.State == status.Mounted {
+			continue
+		}
+		reason := v.Reason
+		if v.State == status.Unmounted {
+			reason = "the node has been drained"
+		}
+		fmt.Fprintf(&text, "Landfall: volume %s is not available at %s: %s\n", status.Printable(v.Name), status.Printable(v.Path), reason)
+	}
+	if text.Len() == 0 {
+		return ""
+	}
+	return "\n" + text.String() + "Nothing can be saved there for now. Run `agent status` for more.\n\n"
+}
