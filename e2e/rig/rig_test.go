@@ -44,7 +44,7 @@ func TestContainersReachTheRigAndNothingElse(t *testing.T) {
 	})
 	for _, m := range []*rig.Machine{static, leased} {
 		m.WaitFor("curl -sSf " + strings.Replace(url, rig.Host, "apt.fleet.test", 1) + "/Packages")
-		m.Want("hostname -I", m.Address)
+		m.Want("hostname -I; cat /sys/class/net/eth0/address", m.Address+" \n"+m.MACs[0])
 	}
 	static.Want("apt-get -qq update; apt-get -qq install hello >&2; hello", "hello")
 	if routes := r.Must("ip", "-4", "route"); strings.Contains(routes, "\n") || !strings.HasPrefix(routes, "192.0.2.0/24") {
@@ -68,6 +68,8 @@ func TestContainerOpensOnlyItsOwnDisks(t *testing.T) {
 	}
 	m.Attach(late)
 	m.Want("mount /dev/disk/by-id/scsi-0DO_Volume_late /mnt; cat /mnt/note; umount /mnt", "kept")
+	m.Must("echo , | sfdisk -q --wipe=always " + late.Device() + "; partx -u " + late.Device())
+	m.WaitFor("mknod /dev/new b $(tr : ' ' </sys/class/block/$(basename " + late.Device() + ")p1/dev); head -c 1 /dev/new")
 	m.Detach(late)
 	m.Want("ls /dev/disk/by-id", "scsi-0DO_Volume_early\nscsi-0DO_Volume_early-part1")
 }

@@ -17,8 +17,7 @@ import (
 type scratch struct {
 	// id is how the configuration names it.
 	id string
-	// table has the fields of an sfdisk line for each partition. They are made
-	// beforehand, because a container gets no nodes for those that it makes itself.
+	// table has the fields of an sfdisk line for each partition that is made beforehand.
 	table []string
 	// filesystems holds, by partition, those that the real disk must already have.
 	filesystems map[int]filesystem
@@ -63,6 +62,13 @@ func planDisks(config *userdata.Config) []*scratch {
 	for _, volume := range volumes.Plan(config) {
 		if tag, value := splitTag(volume.Device); volume.OnDisk && (tag != "LABEL" || !labelsMade[value]) {
 			p.addVolume(volume, tag, value)
+		}
+	}
+	for _, setup := range config.DiskSetup {
+		// The agent can partition the disk itself, unless a name such as /dev/sdb1
+		// has to be there from the start.
+		if disk, _ := p.disk(p.resolve(setup.Device)); len(disk.nodes) <= 1 && len(disk.filesystems) == 0 {
+			disk.table = nil
 		}
 	}
 	return slices.SortedFunc(maps.Values(p.disks), func(a, b *scratch) int { return strings.Compare(a.id, b.id) })

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -57,12 +58,29 @@ func (c *Container) Detach(disk *Disk) error {
 		for name, node := range a.links() {
 			// A node that was there at boot is a mount, and stays.
 			_ = os.Remove(c.inside(node))
-			err = errors.Join(err, os.Remove(c.root.outside(path.Join(linksDir, name))))
+			err = errors.Join(err, os.RemoveAll(c.root.outside(path.Join(linksDir, name))))
 		}
 		return true
 	})
 	_, fenceErr := c.openFence()
 	return errors.Join(err, fenceErr)
+}
+
+// followPartitions lets the container at partitions that it makes on its own disks,
+// until its boot ends. It must make their nodes itself.
+func (c *Container) followPartitions(ended <-chan struct{}) {
+	ticker := time.NewTicker(50 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ended:
+			return
+		case <-ticker.C:
+			c.mu.Lock()
+			_, _ = c.openFence() // a partition may be on its way out; the next tick sees the result
+			c.mu.Unlock()
+		}
+	}
 }
 
 func (c *Container) inside(name string) string {
@@ -132,7 +150,7 @@ func (c *Container) link(a Attachment) error {
 			if err := dir.MkdirAll(path.Dir(name), 0o755); err != nil {
 				return err
 			}
-			if err := dir.Symlink("../../"+path.Base(node), name); err != nil {
+			if err := dir.Symlink(strings.Repeat("../", strings.Count(name, "/")+1)+path.Base(node), name); err != nil {
 				return err
 			}
 		}

@@ -106,7 +106,7 @@ func copyNameServers(root *Root) error {
 func (c *Container) supervise(ctx context.Context) {
 	defer close(c.done)
 	for again := true; again; {
-		<-c.boot.exited
+		c.followPartitions(c.boot.exited)
 		again, c.err = c.afterBoot(ctx)
 	}
 }

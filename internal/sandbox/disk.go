@@ -79,7 +79,11 @@ func (d *Disk) Device() string { return d.device.Name() }
 
 // partitions returns the paths of the partitions that the kernel knows of.
 func (d *Disk) partitions() []string {
-	paths, _ := filepath.Glob(d.Device() + "p*") // the pattern is well formed
+	name := filepath.Base(d.Device())
+	paths, _ := filepath.Glob("/sys/block/" + name + "/" + name + "p*") // the pattern is well formed
+	for i, path := range paths {
+		paths[i] = "/dev/" + filepath.Base(path)
+	}
 	return paths
 }
 

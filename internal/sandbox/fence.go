@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,7 @@ import (
 type fence struct {
 	group   cgroup
 	program *os.File
+	devices []uint64
 }
 
 // instruction is the kernel's struct bpf_insn, on a little-endian machine.
@@ -57,6 +59,9 @@ func fenceProgram(allowed []uint64) []instruction {
 
 // allow replaces the list of devices.
 func (f *fence) allow(devices []uint64) error {
+	if f.program != nil && slices.Equal(devices, f.devices) {
+		return nil
+	}
 	program, err := loadDeviceProgram(fenceProgram(devices))
 	if err != nil {
 		return fmt.Errorf("cannot shut the container off from the host's disks: %w", err)
@@ -66,7 +71,7 @@ func (f *fence) allow(devices []uint64) error {
 		return errors.Join(fmt.Errorf("cannot shut the container off from the host's disks: %w", err), program.Close())
 	}
 	old := f.program
-	f.program = program
+	f.program, f.devices = program, devices
 	if old == nil {
 		return nil
 	}

@@ -53,7 +53,7 @@ func (c *Container) startBoot(ctx context.Context) (_ *boot, err error) {
 	b.nspawn.Env = []string{searchPath, "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", "NOTIFY_SOCKET=" + notifySocket}
 	b.nspawn.Stdout, b.nspawn.Stderr = c.options.Console, c.options.Console
 	b.nspawn.SysProcAttr = b.group.member()
-	if err := c.root.thread.start(b.nspawn, unix.SIGTERM); err != nil {
+	if err := c.root.startIn(b.network, b.nspawn); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot start systemd-nspawn: %w", err), notices.Close())
 	}
 	leader := make(chan int, 1)
@@ -80,6 +80,27 @@ func (c *Container) startBoot(ctx context.Context) (_ *boot, err error) {
 		_ = b.nspawn.Process.Signal(unix.SIGTERM)
 		return nil, ctx.Err()
 	}
+}
+
+// startIn starts cmd in the root's mount namespace, and in a network namespace unless
+// that is nil. systemd-nspawn mounts /sys before it joins one, which would show the
+// container the host's links.
+func (r *Root) startIn(network *Network, cmd *exec.Cmd) error {
+	if network == nil {
+		return r.thread.start(cmd, unix.SIGTERM)
+	}
+	hosts, err := os.Open("/proc/self/ns/net")
+	if err != nil {
+		return err
+	}
+	defer hosts.Close()
+	enter := func(fd int) error {
+		return r.thread.do(func() error { return unix.Setns(fd, unix.CLONE_NEWNET) })
+	}
+	if err := enter(network.FD()); err != nil {
+		return err
+	}
+	return errors.Join(r.thread.start(cmd, unix.SIGTERM), enter(int(hosts.Fd())))
 }
 
 func (c *Container) nspawnArguments(b *boot) ([]string, error) {
