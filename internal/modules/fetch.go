@@ -2,6 +2,8 @@ package modules
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +58,7 @@ type refusal struct{ error }
 // which may hold a token.
 func (m *machine) fetch(ctx context.Context, r request) (string, error) {
 	for try := 1; ; try++ {
-		body, err := r.send(ctx)
+		body, err := r.send(ctx, m.httpClient())
 		if _, final := errors.AsType[refusal](err); err == nil || final && r.method == http.MethodGet || try >= r.tries {
 			return body, err
 		}
@@ -67,7 +69,18 @@ func (m *machine) fetch(ctx context.Context, r request) (string, error) {
 	}
 }
 
-func (r request) send(ctx context.Context) (string, error) {
+func (m *machine) httpClient() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.DisableKeepAlives, transport.ResponseHeaderTimeout = true, 20*time.Second
+	if len(m.authorities) > 0 {
+		if pool, err := x509.SystemCertPool(); err == nil && pool.AppendCertsFromPEM([]byte(asLines(m.authorities...))) {
+			transport.TLSClientConfig = &tls.Config{RootCAs: pool}
+		}
+	}
+	return &http.Client{Transport: transport}
+}
+
+func (r request) send(ctx context.Context, client *http.Client) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, r.url, strings.NewReader(r.body))
 	if err != nil || req.URL.Scheme != "http" && req.URL.Scheme != "https" {
 		return "", refusal{errors.New("the address is not an http or https URL")}
@@ -75,9 +88,7 @@ func (r request) send(ctx context.Context) (string, error) {
 	for name, value := range r.headers {
 		req.Header.Set(name, value)
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.DisableKeepAlives, transport.ResponseHeaderTimeout = true, 20*time.Second
-	response, err := (&http.Client{Transport: transport}).Do(req)
+	response, err := client.Do(req)
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}

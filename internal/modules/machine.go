@@ -40,6 +40,9 @@ type machine struct {
 	root   string
 	env    Env
 	output string // the file that also gets the output of commands, if any
+	// authorities are the certificates of ca_certs. Go reads the system's only
+	// once, which may have been before those were added.
+	authorities []string
 	// created is what needs its SELinux label at the end of the step.
 	created []string
 }

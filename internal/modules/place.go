@@ -105,6 +105,11 @@ func (p *place) isKernels() bool {
 		err == nil && info.Mode()&fs.ModeDevice != 0
 }
 
+func (p *place) isLink() bool {
+	info, err := p.root.Lstat(p.name)
+	return err == nil && info.Mode()&fs.ModeSymlink != 0
+}
+
 // read returns the file's text and its description, which is nil without a file.
 func (p *place) read() (string, fs.FileInfo, error) {
 	info, err := p.root.Stat(p.name)

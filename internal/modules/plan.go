@@ -191,6 +191,9 @@ func (p *planner) step(module module, j job) Step {
 	output := outputFile(p.Output, module)
 	step.Run = func(ctx context.Context, task *bootstrap.Task) error {
 		m := &machine{task: task, root: "/", env: p.env, output: output}
+		if p.CACerts != nil {
+			m.authorities = p.CACerts.Trusted
+		}
 		return m.do(ctx, j.run)
 	}
 	return step

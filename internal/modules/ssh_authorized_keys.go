@@ -5,12 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/modules/sshfile"
 )
 
@@ -145,50 +144,51 @@ func (m *machine) authorize(ctx context.Context, g grant) error {
 	if !ok {
 		return errors.New("there is no such user")
 	}
-	file := authorizedKeysFile(m.sshdConfig().Value("AuthorizedKeysFile"), g.User, user.home)
-	dirMode, dirOwner := os.FileMode(0o755), (*durable.Owner)(nil)
-	if isUnder(file, user.home) {
-		dirMode, dirOwner = 0o700, &user.Owner
-		if err := os.MkdirAll(m.path(user.home), 0o755); err != nil { // for no_create_home
-			return err
-		}
-	}
-
-	place, err := m.locate(file)
+	place, err := m.locate(authorizedKeysFile(m.sshdConfig().Value("AuthorizedKeysFile"), g.User, user.home))
 	if err != nil {
 		return err
 	}
 	defer place.close()
 	old, info, err := place.read()
-	if len(keys) == 0 && (err != nil || info != nil) {
-		return nil //nolint:nilerr // there was nothing to add to whatever is there
-	}
-	if err != nil && place.fenced {
-		// The user's own doing, such as a symlink out of the home, fails no node.
-		m.warnf("ssh_keys_not_written", "the keys of %s are not added: %v", g.User, err)
+	text := sshfile.AddKeys(old, keys)
+	switch {
+	case len(keys) == 0 && (err != nil || info != nil), err == nil && info != nil && text == old && isUsable(user, info):
 		return nil
+	case place.fenced && (err != nil || place.isLink()):
+		// What users do in their own homes fails no node.
+		m.warnf("ssh_keys_not_written", "the keys of %s are not added: %s is behind a symlink, or is not a regular file", g.User, place.path(place.name))
+		return nil
+	case err != nil:
+		return err
+	case info != nil && isUsable(user, info):
+		return place.write(text, info.Mode().Perm(), new(ownerOf(info)))
 	}
+	if err := m.makeKeysDir(place, user); err != nil {
+		return err
+	}
+	return place.write(text, 0o600, &user.Owner)
+}
+
+// makeKeysDir gives the user what it makes in the home, and root all else: that
+// includes the home itself, for an account that is to have none.
+func (m *machine) makeKeysDir(keys *place, user account) error {
+	home, err := m.locate(path.Join(user.home, ".ssh"))
 	if err != nil {
 		return err
 	}
-	text, mode, owner := sshfile.AddKeys(old, keys), os.FileMode(0o600), user.Owner
-	if info != nil {
-		mode, owner = info.Mode().Perm(), ownerOf(info)
+	defer home.close()
+	if !isUnder(keys.path(keys.name), path.Dir(home.path(home.name))) {
+		return keys.makeDirs(0o755, nil)
 	}
-	if info != nil && text == old && isUsable(user, owner, mode) {
-		return nil
-	}
-	if !isUsable(user, owner, mode) {
-		mode, owner = 0o600, user.Owner
-	}
-	if err := place.makeDirs(dirMode, dirOwner); err != nil {
+	if err := home.makeDirs(0o755, nil); err != nil {
 		return err
 	}
-	return place.write(text, mode, &owner)
+	return keys.makeDirs(0o700, &user.Owner)
 }
 
 // isUsable reports whether sshd, which reads keys as the user, accepts a file.
-func isUsable(user account, owner durable.Owner, mode os.FileMode) bool {
+func isUsable(user account, file fs.FileInfo) bool {
+	owner, mode := ownerOf(file), file.Mode()
 	return mode&0o022 == 0 && (owner.UID == user.UID || owner.UID == 0 && mode&0o004 != 0)
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/modules/sshfile"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
@@ -51,7 +52,7 @@ func (p *planner) setUpHostKeys(ctx context.Context, m *machine) error {
 	// Only once for an instance: running the step again must not change the keys
 	// that clients have come to know.
 	const note = "host-keys-instance"
-	if p.SSHDeleteKeys && m.recall(note) != m.env.Instance.ID+"\n" {
+	if p.SSHDeleteKeys && m.recall(note) != m.env.Instance.ID+"\n" && !cloudinit.AlreadyProvisioned(m.env.Instance.ID) {
 		files, _ := filepath.Glob(m.path("/etc/ssh/ssh_host_*key*")) // the pattern is sound
 		for _, file := range files {
 			if err := os.Remove(file); err != nil {

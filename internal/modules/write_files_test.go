@@ -1,6 +1,7 @@
 package modules
 
 import (
+	"encoding/pem"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -156,6 +157,16 @@ func TestUsersSymlinksLeadNowhereElse(t *testing.T) {
 	wantError(t, s.try(planUsersFiles, entry+"landfall: {volumes: [{name: homes, device: LABEL=h, path: /home}]}"), "escapes")
 	wantError(t, s.try(planWriteFiles, "write_files: [{path: /tmp/planted}]"), "is not root's")
 	s.want("/home/bob/keys", "bob's")
+}
+
+func TestSourceMayUseAnAuthorityFromUserData(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "fetched") }))
+	defer server.Close()
+	m := newScratch(t).machine(Env{})
+	m.authorities = []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}
+	if got, err := m.fetchSource(t.Context(), server.URL, nil); err != nil || got != "fetched" {
+		t.Errorf("got %q, %v", got, err)
+	}
 }
 
 func TestSources(t *testing.T) {

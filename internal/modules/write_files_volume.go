@@ -1,7 +1,6 @@
 package modules
 
 import (
-	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -49,7 +48,7 @@ func (m *machine) writeOnVolume(place *place, volumePath string, f file, content
 	keptWarning := func() {
 		m.warnf("file_edited", "%s was changed on its volume and stays as it is; remove it and retry the step to get the user-data's version", f.Path)
 	}
-	if info, err := place.root.Lstat(place.name); err == nil && (info.Mode()&fs.ModeSymlink != 0 || info.Size() > maxFileSize) {
+	if info, err := place.root.Stat(place.name); place.isLink() || err == nil && info.Size() > maxFileSize {
 		keptWarning()
 		return nil
 	}
