@@ -81,7 +81,7 @@ func ifupdownLink(c *Config, i *Interface) []string {
 		add("post-up ip link set dev", i.Name, "mtu", strconv.Itoa(i.MTU))
 	}
 	if i.AcceptRA != nil && !*i.AcceptRA {
-		add("post-up echo 0 >", "/proc/sys/net/ipv6/conf/"+i.Name+"/accept_ra")
+		add("post-up echo 0 >", "/proc/sys/net/ipv6/conf/"+i.Name+"/accept_ra || true")
 	}
 	add("dns-nameservers", texts(i.DNS)...)
 	add("dns-search", i.Search...)

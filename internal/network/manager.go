@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,20 @@ type Request struct {
 	Problem error
 	// EveryBoot writes the files again for an instance that already has them.
 	EveryBoot bool
+	// Stranger means that the files on disk were written for another machine.
+	Stranger bool
+}
+
+// keeps reports whether the files that are there should stay, if they fit the machine.
+func (r Request) keeps(last *record) bool {
+	switch {
+	case last == nil:
+		return false
+	case r.Config == nil && r.Instance == "":
+		return !r.Stranger // nothing better is known
+	default:
+		return last.Instance == r.Instance && (!r.EveryBoot || r.Config == nil)
+	}
 }
 
 // Reach is what a platform needs in order to be asked for its description.
@@ -100,12 +115,12 @@ func (m *Manager) Apply(ctx context.Context, r Request) {
 
 func (m *Manager) apply(ctx context.Context, r Request) error {
 	links, err := m.awaitLinks(ctx, false, func(links []link) bool { return len(links) > 0 })
-	if err != nil || len(links) == 0 {
+	if err != nil || len(links) == 0 && r.Config == nil {
 		return err
 	}
 	last := m.lastRecord(r.Instance, links)
-	if last != nil && last.Instance == r.Instance && (!r.EveryBoot || r.Config == nil) {
-		if links, err = m.awaitLinks(ctx, false, last.fits); err != nil {
+	if r.keeps(last) {
+		if links, err = m.awaitLinks(ctx, !last.Fallback, last.fits); err != nil {
 			return err
 		}
 		// A description that has been mended, or whose NIC has come, gets another try.
@@ -120,10 +135,12 @@ func (m *Manager) apply(ctx context.Context, r Request) error {
 			return problem
 		}
 		next = &record{Instance: r.Instance, Warnings: []status.Warning{invalid(problem)}}
-		last = nil // its files may have been overwritten
 		if links, err = listLinks(); err != nil || len(links) == 0 {
 			return errors.Join(problem, err)
 		}
+	}
+	if len(links) == 0 {
+		return nil
 	}
 	return m.fallBack(ctx, next, last, links[:1])
 }
@@ -176,7 +193,7 @@ func (m *Manager) describe(ctx context.Context, next, last *record, c *Config) e
 // fallBack runs DHCP on links, unless the image configures the first one itself.
 func (m *Manager) fallBack(ctx context.Context, next, last *record, links []link) error {
 	first := links[0]
-	if last != nil && last.Fallback && last.fits(links[:1]) && len(last.NICs) == len(links) {
+	if last != nil && last.Fallback && last.fits(links[:1]) && len(last.NICs) == len(links) && anyExists("", RenderedFiles()...) {
 		next.Service, next.Fallback, next.NICs = last.Service, true, last.NICs
 		return errors.Join(m.resume(ctx, next), next.save(m.StateDir))
 	}
@@ -227,7 +244,11 @@ func (m *Manager) install(ctx context.Context, next *record, s *service, b bindi
 	if inEffect || len(b.renames) == 0 && filesCurrent("", files) {
 		err = write()
 	} else {
-		err = replaceFiles(ctx, m.Systemd, s.name(), b.config, write)
+		before := readFiles("")
+		if err = replaceFiles(ctx, m.Systemd, s.name(), b.config, write); err != nil {
+			// One file that netplan refuses would take the image's own down with it.
+			_ = replaceFiles(ctx, m.Systemd, s.name(), &Config{}, func() error { return writeFiles(ctx, "", before) })
+		}
 	}
 	if err != nil {
 		return err
@@ -253,5 +274,5 @@ func describeLinks(links []link) string {
 	for _, l := range links {
 		names = append(names, fmt.Sprintf("%s (%s)", l.name, l.mac))
 	}
-	return strings.Join(names, ", ")
+	return cmp.Or(strings.Join(names, ", "), "none")
 }

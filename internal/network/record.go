@@ -79,18 +79,17 @@ func (r *record) renames(links []link) map[string]string {
 // this machine's NICs or were written for this instance. Someone may have edited them.
 func adopt(root, instance string, links []link) *record {
 	id, err := os.ReadFile(root + "/var/lib/cloud/data/instance-id")
-	files := glob(root, RenderedFiles()...)
+	files := readFiles(root)
 	if err != nil || len(files) == 0 {
 		return nil
 	}
 	r := &record{Instance: strings.TrimSpace(string(id))}
-	for _, path := range files {
-		text, _ := os.ReadFile(path)
-		if strings.HasPrefix(string(text), header) {
+	for _, f := range files {
+		if strings.HasPrefix(f.text, header) {
 			return nil
 		}
 		for _, l := range links {
-			if strings.Contains(strings.ToLower(string(text)), l.mac) {
+			if strings.Contains(strings.ToLower(f.text), l.mac) {
 				r.NICs = appendNew(r.NICs, pin{MAC: l.mac})
 			}
 		}
@@ -121,6 +120,18 @@ func writeFiles(ctx context.Context, root string, files []file) error {
 		errs = append(errs, os.Remove(path))
 	}
 	return errors.Join(errs...)
+}
+
+// readFiles returns the rendered files under root.
+func readFiles(root string) []file {
+	var files []file
+	for _, path := range glob(root, RenderedFiles()...) {
+		text, err := os.ReadFile(path)
+		if info, statErr := os.Stat(path); err == nil && statErr == nil {
+			files = append(files, file{path: strings.TrimPrefix(path, root), mode: info.Mode().Perm(), text: string(text)})
+		}
+	}
+	return files
 }
 
 func (f file) current(root string) bool {

@@ -134,7 +134,8 @@ func replaceFiles(ctx context.Context, manager *systemd.Manager, name string, c 
 	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
 	defer cancel()
 	if name == ifupdown && running(ctx, manager, "networking.service") {
-		// ifdown needs the files that ifup was given.
+		// ifdown undoes only what ifup has finished, and needs the files that ifup was given.
+		_ = manager.Start(ctx, "networking.service")
 		return errors.Join(manager.Stop(ctx, "networking.service"), write(), manager.Enqueue(ctx, "networking.service"))
 	}
 	if err := write(); err != nil {

@@ -166,17 +166,16 @@ func (s *session) followSeed(ctx context.Context, sd *seed, from string) error {
 	if err != nil {
 		return err
 	}
+	// A seed that names another instance is not to be stood in for.
+	if id := sd.meta.text("instance-id"); id != "" {
+		s.last = s.lastOf(id)
+	}
 	var c *client
 	switch config, _ := sd.network(); {
 	case strings.HasPrefix(from, "/") || strings.HasPrefix(from, "file:"):
 	case config != nil:
 		// The local part says how to get to the rest.
-		request := network.Request{Instance: sd.meta.text("instance-id"), Config: config}
-		if request.Instance == "" && s.last != nil {
-			request.Instance = s.last.InstanceID
-		}
-		s.applyNetwork(ctx, request)
-		s.releaseNetwork()
+		s.startNetwork(ctx, config)
 		c = s.newClient(ctx, service{public: true}, s.patience())
 	default:
 		c = s.connect(ctx, service{public: true})

@@ -133,13 +133,12 @@ func (s *session) identify(ctx context.Context) (*Data, error) {
 		r, err := s.try(ctx, src)
 		switch {
 		case err == nil:
-			if broken != nil {
-				s.warn("seed_invalid", "%v", broken)
-			}
+			s.passOver(broken)
 			return s.accept(ctx, src, r), nil
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case s.last != nil && (s.last.Platform == src.name || !errors.Is(err, errAbsent)):
+		case s.last != nil && (s.last.Platform == src.name || src.detect != nil && !errors.Is(err, errAbsent)):
+			s.passOver(broken)
 			// Going on to another platform would give the machine a new identity.
 			return s.useLast(ctx, err), nil
 		case errors.Is(err, errAbsent):
@@ -153,6 +152,12 @@ func (s *session) identify(ctx context.Context) (*Data, error) {
 		broken = errNoData(candidates[0])
 	}
 	return nil, errors.Join(broken, s.damage)
+}
+
+func (s *session) passOver(brokenSeed error) {
+	if brokenSeed != nil {
+		s.warn("seed_invalid", "%v", brokenSeed)
+	}
 }
 
 func (s *session) try(ctx context.Context, src source) (*result, error) {
@@ -194,7 +199,7 @@ func (s *session) candidates() ([]source, error) {
 	if forced != "" {
 		n := slices.IndexFunc(all, named(forced))
 		if n < 0 {
-			return nil, fmt.Errorf("there is no platform %q: set landfall.platform or ds= to one of %s", forced, strings.Join(Names(), ", "))
+			return nil, fmt.Errorf("there is no platform %q: set landfall.platform or ds= to one of %s", forced, strings.Join(platformNames(), ", "))
 		}
 		s.forced = true
 		return all[n : n+1], nil
@@ -209,13 +214,16 @@ func (s *session) candidates() ([]source, error) {
 			listed = append(listed, all[n])
 		}
 	}
+	if len(listed) == 0 && !slices.Contains(list, "None") {
+		s.warn("platform_unsupported", "datasource_list has none of %s", strings.Join(platformNames(), ", "))
+	}
 	// As in cloud-init, a list of one names the platform outright. A seed still has to be found.
 	s.forced = len(list) == 1 && len(listed) == 1 && listed[0].detect != nil
 	return listed, nil
 }
 
-// Names returns the values that the setting landfall.platform takes.
-func Names() []string {
+// platformNames returns the values that the setting landfall.platform takes.
+func platformNames() []string {
 	var names []string
 	for _, src := range sources() {
 		names = append(names, src.name)

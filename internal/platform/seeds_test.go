@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -195,6 +196,21 @@ func TestSeedFrom(t *testing.T) {
 	}
 }
 
+func TestASeedThatNamesANewInstanceWaitsForItsURL(t *testing.T) {
+	inBubble(t, func(w *world) {
+		server := http.FileServerFS(fstest.MapFS{"meta-data": {}, "user-data": {}})
+		w.serve("seeds.test:80", server)
+		w.write("/proc/cmdline", "ds=nocloud;i=old;s=http://seeds.test/")
+		w.boot()
+		w.unplug("seeds.test:80")
+		w.write("/proc/cmdline", "ds=nocloud;i=new;s=http://seeds.test/")
+		time.AfterFunc(time.Hour, func() { w.serve("seeds.test:80", server) })
+		if id := w.boot().Instance.ID; id != "new" {
+			w.Errorf("the id is %s", id)
+		}
+	})
+}
+
 func TestABrokenSeedIsNamed(t *testing.T) {
 	w := newWorld(t)
 	w.write(seedDir+"user-data", "")
@@ -205,8 +221,10 @@ func TestABrokenSeedIsNamed(t *testing.T) {
 	w.bootFails("cannot name a folder")
 
 	w.join(cloud.GCE(guest()))
-	if got := w.boot("seed_invalid").Instance.Platform; got != "gce" {
-		t.Errorf("beside a broken seed the platform is %s", got)
+	for range 2 {
+		if got := w.boot("seed_invalid").Instance.Platform; got != "gce" {
+			t.Errorf("beside a broken seed the platform is %s", got)
+		}
 	}
 }
 

@@ -139,18 +139,24 @@ func (s *session) applyNetwork(ctx context.Context, r network.Request) {
 	if config, err := s.imageNetwork(); config != nil || err != nil {
 		r.Config, r.Problem = config, err
 	}
+	r.Stranger = s.inherited != nil
 	s.network.Apply(ctx, r)
+}
+
+// startNetwork runs a description before the platform has said which instance this is.
+func (s *session) startNetwork(ctx context.Context, config *network.Config) {
+	request := network.Request{Config: config}
+	if s.last != nil {
+		request.Instance = s.last.InstanceID
+	}
+	s.applyNetwork(ctx, request)
+	s.releaseNetwork()
 }
 
 // reachNetwork gets a network over which the platform can be asked.
 func (s *session) reachNetwork(ctx context.Context, reach network.Reach) {
 	if config, _ := s.imageNetwork(); config != nil {
-		request := network.Request{}
-		if s.last != nil {
-			request.Instance = s.last.InstanceID
-		}
-		s.applyNetwork(ctx, request)
-		s.releaseNetwork()
+		s.startNetwork(ctx, config)
 		return
 	}
 	reach.Stranger = s.inherited != nil
