@@ -121,6 +121,10 @@ func (j job) taken() bool {
 	return err == nil
 }
 
+// withdrawn tells a supervisor that its job has been removed, as it is when the
+// command seals the machine, and that it must leave no trace.
+func (j job) withdrawn() bool { return !j.taken() }
+
 // supervised reports whether the supervisor that took the job is alive.
 func (j job) supervised() bool {
 	file, err := os.Open(j.file(takenFile))

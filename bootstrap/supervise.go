@@ -45,7 +45,7 @@ func Supervise(ctx context.Context, jobDir string) error {
 	logs := io.MultiWriter(files...)
 
 	var status syscall.WaitStatus
-	logWhile(logs, output, func() { status, err = reapUntil(process.Pid) })
+	logWhile(untilWithdrawn{j, logs}, output, func() { status, err = reapUntil(process.Pid) })
 	result := outcome{Stopped: toldToStop(signals)}
 	switch {
 	case err != nil:
@@ -55,9 +55,25 @@ func Supervise(ctx context.Context, jobDir string) error {
 	default:
 		result.Code = status.ExitStatus()
 	}
-	err = j.publish(result)
+	if j.withdrawn() {
+		logs = io.Discard
+	} else {
+		err = j.publish(result)
+	}
 	logWhile(logs, output, func() { _, _ = reapUntil(0) }) // no child has pid 0: this ends with the last one
 	return err
+}
+
+type untilWithdrawn struct {
+	job job
+	to  io.Writer
+}
+
+func (u untilWithdrawn) Write(p []byte) (int, error) {
+	if u.job.withdrawn() {
+		return len(p), nil
+	}
+	return u.to.Write(p)
 }
 
 // logWhile copies output while wait runs, and then what the pipe still holds. It
