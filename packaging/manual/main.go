@@ -45,7 +45,7 @@ func document(program, dir string) error {
 	for shell, path := range map[string]string{
 		"bash": "bash-completion/completions/" + name,
 		"fish": "fish/vendor_completions.d/" + name + ".fish",
-		"zsh":  "zsh/vendor-completions/_" + name,
+		"zsh":  "zsh/site-functions/_" + name,
 	} {
 		if files[path], err = exec.Command(program, "completion", shell).Output(); err != nil {
 			return fmt.Errorf("completion %s: %w", shell, err)

@@ -1,0 +1,53 @@
+//go:build vm
+
+package packages_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/internal/status"
+)
+
+// One boot serves two needs for a real kernel: SELinux, and the firmware's UUID by which
+// the clone of an image that was not sealed is noticed.
+func TestUnsealedCloneIsNoticedAndLabelsItsFilesForSELinux(t *testing.T) {
+	r := rig.New(t)
+	builder := r.Boot(rig.Spec{
+		Image:    rig.Image{Packages: []string{"policycoreutils", "selinux-policy-default"}},
+		UserData: "#cloud-config\nusers: []\n",
+	})
+	builder.WaitSettled(status.Ready)
+	builder.Shutdown()
+	builder.Offline("rm -r /var/lib/cloud/seed /etc/systemd/network/*")
+
+	m := r.BootVM(rig.Spec{
+		From:            builder,
+		Addressing:      rig.DHCP,
+		Prepare:         "setfiles -F -x /etc/selinux/default/contexts/files/file_contexts /",
+		KernelArguments: []string{"lsm=capability,selinux", "enforcing=0"},
+		QEMU:            []string{"-uuid", "6f1d3a52-0c7e-4b0b-8f55-2f6a9d1c4e77"},
+		Disks:           []*rig.Disk{r.Disk("home", 64*rig.MiB)},
+		MetaData:        "instance-id: clone\n",
+		UserData: `#cloud-config
+hostname: clone
+timezone: Asia/Tokyo
+users:
+  - {name: dev, sudo: "ALL=(ALL) NOPASSWD:ALL", ssh_authorized_keys: [` + r.SSHKey() + `]}
+  - {name: ops, ssh_authorized_keys: [` + r.SSHKey() + `]}
+write_files:
+  - {path: /var/www/html/index.html, content: hello}
+  - {path: /home/dev/.config/app/settings, content: x, owner: "dev:dev"}
+landfall:
+  volumes: [{name: home, device: scsi-0DO_Volume_home, path: /home/dev, owner: dev, format: ext4}]
+`,
+	})
+	s := m.WaitSettled(status.Ready)
+	if !slices.ContainsFunc(s.Warnings, func(w status.Warning) bool { return w.Code == "image_not_sealed" }) {
+		t.Errorf("no warning that the image was not sealed: %v", s.Warnings)
+	}
+	m.Want("stat -c %C /home/dev/.ssh/authorized_keys /etc/ssh/ssh_host_ed25519_key | cut -d: -f3", "ssh_home_t\nsshd_key_t")
+	m.Want(`restorecon -Rnv /home /var/www /var/lib/cloud /var/lib/landfall /var/log/landfall \
+		/etc/ssh /etc/sudoers.d /etc/systemd/network /etc/hostname /etc/hosts /etc/localtime /etc/passwd /etc/shadow /etc/fstab`, "")
+}
