@@ -1,10 +1,13 @@
 package modules
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // asLines ends each of lines with a newline and joins them.
 func asLines(lines ...string) string {
-	return strings.Join(append(lines[:len(lines):len(lines)], ""), "\n")
+	return strings.Join(append(slices.Clip(lines), ""), "\n")
 }
 
 // terminated returns text ready to have lines added.

@@ -115,9 +115,13 @@ func planWriteFiles(p *planner) []job { return p.filesJob(job{}, p.filesIn(Stage
 // planUsersFiles writes what had to wait for an account or a volume.
 func planUsersFiles(p *planner) []job {
 	jobs := p.filesJob(job{part: "users"}, p.filesIn(StageAccounts))
+	onVolume := map[string][]file{}
+	for _, f := range p.filesIn(StageVolume) {
+		name := p.env.volumeOf(f.Path).Name
+		onVolume[name] = append(onVolume[name], f)
+	}
 	for _, volume := range p.env.Volumes {
-		files := slices.DeleteFunc(p.filesIn(StageVolume), func(f file) bool { return p.env.volumeOf(f.Path).Name != volume.Name })
-		jobs = append(jobs, p.filesJob(job{volume: volume.Name}, files)...)
+		jobs = append(jobs, p.filesJob(job{volume: volume.Name}, onVolume[volume.Name])...)
 	}
 	return jobs
 }

@@ -76,8 +76,11 @@ func (s Script) markEntries(tree *syntax.File, file string) ([]insertion, []span
 	}
 	// /bin/sh may be dash, which sees other commands in some texts.
 	posix, posixErr := parse(s.Text, syntax.LangPOSIX)
-	startsCommand := func(offset uint) bool {
-		return posixErr != nil || slices.ContainsFunc(posix.Stmts, func(stmt *syntax.Stmt) bool { return stmt.Pos().Offset() == offset })
+	posixStarts := map[uint]bool{}
+	if posixErr == nil {
+		for _, stmt := range posix.Stmts {
+			posixStarts[stmt.Pos().Offset()] = true
+		}
 	}
 
 	var insertions []insertion
@@ -88,7 +91,7 @@ func (s Script) markEntries(tree *syntax.File, file string) ([]insertion, []span
 		switch {
 		case len(spans) == 0:
 			spans = append(spans, span{first: entry})
-		case entry > spans[len(spans)-1].last && startsCommand(offset) && !looksBack(stmt):
+		case entry > spans[len(spans)-1].last && (posixErr != nil || posixStarts[offset]) && !looksBack(stmt):
 			insertions = append(insertions, insertion{offset, mark("entry "+strconv.Itoa(len(spans)-1), file, "")})
 			spans = append(spans, span{first: entry})
 		}

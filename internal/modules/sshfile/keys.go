@@ -60,18 +60,20 @@ func cutField(text string) (field, rest string) {
 // lines that hold the same key, and every other line stays.
 func AddKeys(text string, keys []Key) string {
 	var lines []string
+	holding := map[string][]int{} // the lines that hold each key
 	for line := range strings.Lines(text) {
+		if old, ok := ParseKey(line); ok {
+			holding[old.Data] = append(holding[old.Data], len(lines))
+		}
 		lines = append(lines, strings.TrimSuffix(line, "\n"))
 	}
 	for _, key := range keys {
-		found := false
-		for i, line := range lines {
-			if old, ok := ParseKey(line); ok && old.Data == key.Data {
-				lines[i], found = key.String(), true
-			}
+		if holding[key.Data] == nil {
+			holding[key.Data] = []int{len(lines)}
+			lines = append(lines, "")
 		}
-		if !found {
-			lines = append(lines, key.String())
+		for _, i := range holding[key.Data] {
+			lines[i] = key.String()
 		}
 	}
 	return strings.Join(append(lines, ""), "\n")

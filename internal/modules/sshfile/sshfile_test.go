@@ -2,6 +2,7 @@ package sshfile
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"testing/fstest"
 )
@@ -67,5 +68,16 @@ func TestValueIsTheFirstThatSSHDReads(t *testing.T) {
 	root["etc/ssh/sshd_config"] = &fstest.MapFile{Data: []byte("Port 22\n")}
 	if config.HasDropIns() {
 		t.Error("drop-ins were seen without an Include")
+	}
+}
+
+func BenchmarkAddKeys(b *testing.B) {
+	keys := make([]Key, 1000)
+	for i := range keys {
+		keys[i] = Key{Type: "ssh-ed25519", Data: strconv.Itoa(i)}
+	}
+	text := AddKeys("", keys)
+	for b.Loop() {
+		AddKeys(text, keys)
 	}
 }

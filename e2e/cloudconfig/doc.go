@@ -1,0 +1,3 @@
+// Package cloudconfig tests cloud-config's modules in containers, and compares
+// the machines that they make with those that cloud-init makes.
+package cloudconfig
