@@ -17,7 +17,8 @@ type FormatOptions struct {
 	// Command, if set, gives the program to run in place of mkfs.
 	Command func(device string) []string
 	// AnyPartition makes a partitioned disk stand for one of its partitions: that
-	// with this Type and Label, else the first blank one, else the only one.
+	// with this Type and Label, else the first blank one, else the only one. It is a
+	// search for the filesystem, so one with this Type and Label is never overwritten.
 	AnyPartition bool
 	Consent      Consent
 }
@@ -36,6 +37,9 @@ func Format(ctx context.Context, id string, options FormatOptions) (content Cont
 	d, found, err := l.formatTarget(options)
 	if err != nil {
 		return Content{}, false, err
+	}
+	if options.AnyPartition && options.Label != "" && found.Doubt == 0 && found.Type == options.Type && found.Label == options.Label {
+		options.Consent.Overwrite = false
 	}
 	if verdict := decide(found, options.Consent); verdict == write || verdict == destroy {
 		if _, err := tool(mkfsCommand(options, d.Path, "")[0]); err != nil {

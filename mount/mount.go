@@ -89,6 +89,8 @@ func (l *locked) filesystem() (blockdev.Device, probe.Result, error) {
 	case err != nil:
 	case found.Doubt != 0:
 		err = refusal(d.Path, found)
+	case found.Content == probe.Blank && d.Number != l.Number:
+		err = failure(NoFilesystem, "the partition %s is blank; make a filesystem on it, or configure a format for %s-part%d", d.Path, l.id, d.Partition)
 	case found.Content == probe.Blank:
 		err = failure(NoFilesystem, "%s (%s) is blank; make a filesystem on it, or configure a format", l.id, d.Path)
 	case found.Content != probe.Filesystem:

@@ -39,8 +39,14 @@ func TestPartitionThenFormat(t *testing.T) {
 				}
 			}
 			before := d.image()
-			if _, made, err := Partition(t.Context(), d.id, options); made || err != nil {
-				t.Errorf("made again: %v, %v", made, err)
+			for _, options.Shares = range [][]Share{options.Shares, {{Percent: 100}}} {
+				if _, made, err := Partition(t.Context(), d.id, options); made || err != nil {
+					t.Errorf("made again: %v, %v", made, err)
+				}
+			}
+			again := FormatOptions{Type: "ext4", Label: "data", AnyPartition: true, Consent: Consent{Overwrite: true}}
+			if _, made, err := Format(t.Context(), d.id, again); made || err != nil {
+				t.Errorf("overwrote what it was to look for: %v, %v", made, err)
 			}
 			d.wantUnchanged(before)
 			if m := d.mount(); m.Device != d.path+"p2" {

@@ -76,9 +76,14 @@ landfall:
 
 	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [\n")
 	m.Reboot()
-	m.WaitStatus("the guard to be reported", func(s status.Status) bool { return s.State == status.Failed && len(s.Warnings) > 0 })
-	m.WaitFor("grep -q 'user-data cannot be used' /run/motd.d/landfall-volumes")
+	m.WaitState(status.Failed)
+	m.WaitFor("grep -q 'volume home is not available' /run/motd.d/landfall-volumes")
 	unwritable()
+	m.Attach(home)
+	waitVolume(m, "home", status.Mounted, "")
+	if notes := m.MustSSH("dev", "cat ~/notes"); notes != "mine" {
+		t.Errorf("with broken user-data the home holds %q", notes)
+	}
 
 	// Only a sound configuration without the volume gives the directory back.
 	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [{name: dev}]\n")

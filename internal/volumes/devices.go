@@ -28,8 +28,8 @@ const (
 // slowly without that. It watches only between the first failure and close, since
 // writes to /dev/null and to terminals are events too.
 type pacer struct {
-	// slowest is the longest time between rescans.
-	slowest time.Duration
+	// urgent is set when the boot waits for the disk.
+	urgent bool
 
 	watcher         *fsnotify.Watcher
 	rescan, backoff time.Duration
@@ -89,7 +89,7 @@ func (p *pacer) pause(ctx context.Context, code mount.Code, early bool) {
 	}
 	limit := coldplugEvery
 	if !early {
-		p.rescan = min(max(2*p.rescan, 250*time.Millisecond), p.slowest)
+		p.rescan = min(max(2*p.rescan, 250*time.Millisecond), p.slowest(code))
 		limit = p.rescan
 	}
 	if p.event(ctx, limit) {
@@ -98,6 +98,18 @@ func (p *pacer) pause(ctx context.Context, code mount.Code, early bool) {
 		}
 		p.watch()
 		p.rescan = 0
+	}
+}
+
+// slowest returns the longest time between rescans.
+func (p *pacer) slowest(code mount.Code) time.Duration {
+	switch {
+	case p.urgent:
+		return 2 * time.Second
+	case code == mount.NotFound: // it may never come, and would be an event
+		return 30 * time.Second
+	default:
+		return 5 * time.Second
 	}
 }
 
@@ -121,7 +133,7 @@ func (p *pacer) event(ctx context.Context, within time.Duration) bool {
 			if event.Has(fsnotify.Create | fsnotify.Remove | fsnotify.Rename) {
 				return true
 			}
-		case <-p.watcher.Errors: // events were lost
+		case <-p.watcher.Errors: //nolint:errcheck // whatever it is, events may have been lost
 			return true
 		case <-timeout:
 			return false

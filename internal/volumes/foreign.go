@@ -2,7 +2,6 @@ package volumes
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -45,12 +44,12 @@ func (t *tending) mountBySystemd(ctx context.Context) error {
 	return t.options.Systemd.Start(ctx, unit)
 }
 
-// isMounted looks only at the table of mounts: a dead server would hang a stat.
+// isMounted resolves symlinks only if it must: a dead server would hang a stat.
 func isMounted(path string) bool {
-	path = filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+	return inMountTable(path) || inMountTable(resolved(path))
+}
+
+func inMountTable(path string) bool {
 	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(path))
-	if len(mounts) == 0 && resolved(path) != path {
-		mounts, _ = mountinfo.GetMounts(mountinfo.SingleEntryFilter(resolved(path)))
-	}
 	return len(mounts) > 0
 }

@@ -31,7 +31,7 @@ type Options struct {
 	Config     *userdata.Config
 	InstanceID string
 	// ConfigValid says that Config is the whole configuration, without errors. Only
-	// then does a volume that it no longer names lose its guard.
+	// then is a volume that it no longer names left unmounted, and its guard lifted.
 	ConfigValid bool
 	// Provisioned says that cloud-init has set this instance up, so that
 	// `overwrite: true` has had its one turn.
@@ -82,7 +82,11 @@ func New(options Options) *Manager {
 	m := &Manager{options: options, changed: make(chan struct{}), warned: map[status.Warning]bool{}, unsettled: 2}
 	m.state, m.coldplug = loadState(options.StateDir), newColdplug()
 	passwd, _ := os.ReadFile("/etc/passwd")
-	for _, planned := range planFor(options.Config, string(passwd)) {
+	var remembered []Volume
+	if !options.ConfigValid { // or a typo would lock users out of their homes, and their keys there
+		remembered = m.state.lastMounted()
+	}
+	for _, planned := range planFor(options.Config, string(passwd), remembered) {
 		v := &volume{Volume: planned, above: m.named(planned.parent), busy: make(chan struct{}, 1)}
 		v.status = status.Volume{Name: v.Name, Path: v.Path, Optional: !v.Required, Home: v.Home}
 		v.status.Condition = v.status.Become(status.Waiting, string(mount.NotFound), "looking for "+v.Device, time.Now())
@@ -184,14 +188,25 @@ func (m *Manager) Unmount(ctx context.Context, force bool) error {
 	failures := make([]error, len(m.volumes)+len(former))
 	var workers sync.WaitGroup
 	for i, v := range m.volumes {
-		workers.Go(func() { failures[i] = m.unmount(ctx, v, force) })
+		// A tmpfs or the like stands in no disk's way, or goes with the volume that it lies on.
+		if v.OnDisk || v.Required {
+			workers.Go(func() { failures[i] = m.unmount(ctx, v, force) })
+		}
 	}
 	for i, r := range former {
-		if r.UUID != "" && !m.options.ConfigValid || isMounted(r.Path) {
+		if r.UUID != "" && isMounted(r.Path) {
 			workers.Go(func() { failures[len(m.volumes)+i] = mount.Unmount(ctx, r.Device, r.Path, force) })
 		}
 	}
 	workers.Wait()
+	for i, v := range m.volumes {
+		if failures[i] == nil && !isMounted(v.Path) {
+			m.update(func() {
+				v.mounted, v.tried, v.prepared = false, false, false
+				v.become(status.Unmounted, "", "")
+			})
+		}
+	}
 	return errors.Join(failures...)
 }
 
@@ -211,10 +226,6 @@ func (m *Manager) unmount(ctx context.Context, v *volume, force bool) error {
 	if v.above == nil {
 		m.guard(v)
 	}
-	m.update(func() {
-		v.mounted, v.tried, v.prepared = false, false, false
-		v.become(status.Unmounted, "", "")
-	})
 	return nil
 }
 

@@ -124,7 +124,10 @@ func markIfFresh(dir *os.Root) bool {
 
 // claim gives new directories their owners. Only a missing owner holds the volume back.
 func (t *tending) claim(ctx context.Context) error {
-	t.label(ctx, t.Path)
+	label := make([]byte, 256)
+	if n, _ := unix.Getxattr(t.Path, "security.selinux", label); strings.Contains(string(label[:max(n, 0)]), "unlabeled_t") {
+		t.label(ctx, t.Path)
+	}
 	for _, h := range t.homes {
 		if err := t.claimHome(ctx, h); err != nil && ctx.Err() == nil && (h.create || !errors.Is(err, fs.ErrNotExist)) {
 			t.warn(codeHome, "the home of %s on volume %s: %v", h.user, t.Name, err)

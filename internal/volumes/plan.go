@@ -37,10 +37,11 @@ type home struct {
 }
 
 // Plan returns the volumes of a configuration, each after those that it lies under.
-func Plan(cfg *userdata.Config) []Volume { return planFor(cfg, "") }
+func Plan(cfg *userdata.Config) []Volume { return planFor(cfg, "", nil) }
 
-// planFor is Plan on a machine whose /etc/passwd has this text.
-func planFor(cfg *userdata.Config, passwd string) []Volume {
+// planFor is Plan on a machine whose /etc/passwd has this text, with further
+// volumes wherever cfg has none of that name or path.
+func planFor(cfg *userdata.Config, passwd string, further []Volume) []Volume {
 	var volumes []Volume
 	for _, v := range cfg.Landfall.Volumes {
 		volumes = append(volumes, Volume{
@@ -57,6 +58,11 @@ func planFor(cfg *userdata.Config, passwd string) []Volume {
 			v.Device = deviceID(cfg, m.Device)
 		}
 		volumes = append(volumes, v)
+	}
+	for _, v := range further {
+		if !slices.ContainsFunc(volumes, func(other Volume) bool { return other.Name == v.Name || other.Path == v.Path }) {
+			volumes = append(volumes, v)
+		}
 	}
 	slices.SortStableFunc(volumes, func(a, b Volume) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
 	addHomes(volumes, homesOf(cfg.Accounts(), passwd))

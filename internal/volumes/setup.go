@@ -98,8 +98,14 @@ func formatting(cfg *userdata.Config, fs userdata.FSSetup) *setup {
 	apply := func(ctx context.Context, consent mount.Consent) (string, error) {
 		options.Consent = consent
 		content, made, err := mount.Format(ctx, id, options)
-		if err != nil || made || content.Type == cmp.Or(fs.Filesystem, content.Type) && content.Label == cmp.Or(fs.Label, content.Label) {
+		if err != nil || made {
 			return "", err
+		}
+		if consent.Overwrite {
+			return id + " already has this filesystem and label, and was not overwritten; that needs partition: none or a number", nil
+		}
+		if content.Type == cmp.Or(fs.Filesystem, content.Type) && content.Label == cmp.Or(fs.Label, content.Label) {
+			return "", nil
 		}
 		return fmt.Sprintf("%s holds %s with the label %q, not %s with %q, and was kept", id, content.Type, content.Label, fs.Filesystem, fs.Label), nil
 	}
@@ -145,7 +151,7 @@ func (m *Manager) swapping(swap userdata.Mount) *setup {
 // tend carries the entries out as their disks arrive, whether or not a volume needs them.
 func (s *setups) tend(ctx context.Context) {
 	m := s.manager
-	pace := pacer{slowest: 10 * time.Second}
+	var pace pacer
 	defer pace.close()
 	settled := false
 	for ctx.Err() == nil {
@@ -162,7 +168,7 @@ func (s *setups) tend(ctx context.Context) {
 			return
 		}
 		m.coldplug.miss()
-		pace.pause(ctx, mount.NotFound, !settled)
+		pace.pause(ctx, codeOf(waiting[0].err), !settled)
 	}
 }
 

@@ -33,10 +33,11 @@ type record struct {
 	Name    string `json:"name"`
 	Path    string `json:"path"`
 	Guarded bool   `json:"guarded"`
-	// Device, UUID and Hidden are from the last mount.
-	Device string   `json:"device,omitempty"`
-	UUID   string   `json:"uuid,omitempty"`
-	Hidden []string `json:"hidden,omitempty"`
+	// The rest is from the last mount.
+	Device  string   `json:"device,omitempty"`
+	Options []string `json:"options,omitempty"`
+	UUID    string   `json:"uuid,omitempty"`
+	Hidden  []string `json:"hidden,omitempty"`
 }
 
 type state struct {
@@ -121,6 +122,17 @@ func (s *state) except(volumes []*volume) []record {
 	return slices.DeleteFunc(slices.Clone(s.stored.Volumes), func(r record) bool {
 		return slices.ContainsFunc(volumes, func(v *volume) bool { return v.Path == r.Path })
 	})
+}
+
+// lastMounted returns the disks that earlier boots mounted, with no leave to format them.
+func (s *state) lastMounted() []Volume {
+	var volumes []Volume
+	for _, r := range s.except(nil) {
+		if r.UUID != "" {
+			volumes = append(volumes, Volume{Name: r.Name, Path: r.Path, Required: r.Guarded, Device: r.Device, OnDisk: true, Options: r.Options})
+		}
+	}
+	return volumes
 }
 
 // firstTurn reports whether an instance is known not to have carried out a setup yet.

@@ -47,10 +47,7 @@ func (m *Manager) tend(ctx context.Context, v *volume) {
 
 // reach tries until the volume is mounted or ctx ends.
 func (t *tending) reach(ctx context.Context) bool {
-	pace := pacer{slowest: 10 * time.Second}
-	if t.Required {
-		pace.slowest = 2 * time.Second
-	}
+	pace := pacer{urgent: t.Required}
 	defer pace.close()
 	for t.awaitAbove(ctx) && t.acquire(ctx) {
 		coldplugged := t.coldplug.over.Load()
@@ -229,6 +226,7 @@ func (t *tending) remember() {
 	t.save(func(s *stored) {
 		r := s.record(t.Path)
 		r.Name, r.Device, r.UUID, r.Hidden = t.Name, t.Device, t.disk.UUID, t.disk.Hidden
+		r.Options = t.Options
 	})
 	if t.inFstab {
 		t.list(diskEntry(t.Volume, t.disk, ""))
@@ -291,8 +289,8 @@ func (t *tending) check() error {
 }
 
 func (t *tending) aboveMounts() int {
-	t.Manager.mutex.Lock()
-	defer t.Manager.mutex.Unlock()
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
 	if t.above == nil {
 		return 0
 	}

@@ -150,7 +150,7 @@ func fillingOf(b block) filling {
 	for _, count := range counts {
 		chiSquared += (count - expected) * (count - expected) / expected
 	}
-	if chiSquared > 120 && chiSquared < 460 {
+	if len(b) >= 512 && chiSquared > 120 && chiSquared < 460 {
 		return random
 	}
 	return mixed

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 )
@@ -27,11 +28,8 @@ func lvm(d *disk) *Signature {
 		if !b.has(0, "LABELONE") || !b.has(24, "LVM2 001") {
 			continue
 		}
-		uuid := string(b[32:38])
-		for group := range slices.Chunk(b[38:58], 4) {
-			uuid += "-" + string(group)
-		}
-		return &Signature{Content: Other, Type: "LVM2_member", Offset: offset, UUID: uuid + "-" + string(b[58:64])}
+		uuid := fmt.Sprintf("%s-%s-%s-%s-%s-%s-%s", b[32:38], b[38:42], b[42:46], b[46:50], b[50:54], b[54:58], b[58:64])
+		return &Signature{Content: Other, Type: "LVM2_member", Offset: offset, UUID: uuid}
 	}
 	return nil
 }

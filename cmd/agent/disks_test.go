@@ -1,0 +1,40 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestDisksReadsImageFiles(t *testing.T) {
+	dir := t.TempDir()
+	blank, junk, missing := filepath.Join(dir, "blank"), filepath.Join(dir, "junk"), filepath.Join(dir, "missing")
+	for path, data := range map[string][]byte{blank: make([]byte, 1<<20), junk: []byte("junk")} {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var output strings.Builder
+	cmd := newDisksCommand()
+	cmd.SetArgs([]string{"--json", blank, missing, junk})
+	cmd.SetOut(&output)
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	if err := cmd.Execute(); err == nil || !strings.Contains(err.Error(), missing+": no such file") {
+		t.Errorf("got %v", err)
+	}
+	var got []map[string]any
+	if err := json.Unmarshal([]byte(output.String()), &got); err != nil {
+		t.Fatal(err)
+	}
+	want := []map[string]any{
+		{"path": blank, "ids": []any{}, "size": float64(1 << 20), "content": "blank", "type": "", "label": "", "uuid": ""},
+		{"path": junk, "ids": []any{}, "size": 4.0, "content": "unknown", "type": "", "label": "", "uuid": "", "reason": "unrecognised data near byte 0"},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
