@@ -1,0 +1,210 @@
+//go:build e2e
+
+package examples
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/postgres"
+)
+
+func withController(t *testing.T) (*rig.Rig, *rig.Controller) {
+	t.Parallel()
+	r := rig.New(t)
+	controller := r.Controller()
+	r.DNS.SetControllers(controller.Address)
+	return r, controller
+}
+
+func contentOf(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+// wantReady also wants no warning, since an example is there to be copied.
+func wantReady(t *testing.T, m *rig.Machine) {
+	t.Helper()
+	if warnings := m.WaitSettled(status.Ready).Warnings; len(warnings) > 0 {
+		t.Errorf("warnings: %v", warnings)
+	}
+}
+
+func TestPacker(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	const userData = "#cloud-config\n"
+	const hostKey = "cat /etc/ssh/ssh_host_ed25519_key.pub"
+	builder := r.Boot(rig.Spec{Image: rig.Image{Provisioner: rig.CloudInit}, UserData: userData, Files: map[string]string{
+		"/root/landfall.deb":  contentOf(t, r.Deb(rig.Version)),
+		"/root/landfall.yaml": read(t, "examples/packer/config.yaml"),
+		"/root/install.sh":    read(t, "examples/packer/install.sh"),
+	}})
+	builder.WaitBooted()
+	buildersKey := builder.WaitFor(hostKey)
+	builder.Must("mv /root/landfall.* /tmp\n/root/install.sh")
+	builder.Shutdown()
+
+	m := r.Boot(rig.Spec{From: builder, UserData: userData + "hostname: copy"})
+	wantReady(t, m)
+	m.Want("hostname", "copy")
+	if checks := m.Status().Checks; len(checks) != 1 || checks[0].Name != "ssh" {
+		t.Errorf("the image's check is missing: %v", checks)
+	}
+	if m.Must(hostKey) == buildersKey {
+		t.Error("the machine has the builder's host key")
+	}
+}
+
+func TestTerraformDigitalOcean(t *testing.T) {
+	r, controller := withController(t)
+	home := r.Disk("workspace-home", 64*rig.MiB)
+	joinToken := func(key string) string {
+		var result struct{ Token string }
+		out := r.Must("env", "LANDFALL_DATA="+controller.Data, "PATH="+filepath.Dir(r.Binary("landfall-controller"))+":/usr/bin:/bin",
+			r.Source("examples/terraform-digitalocean/join-token.sh"), "workspace", key)
+		if err := json.Unmarshal([]byte(out), &result); err != nil {
+			t.Fatal(err)
+		}
+		return result.Token
+	}
+	apply := func(key string) *rig.Machine {
+		token := joinToken(key)
+		m := r.Boot(rig.Spec{Disks: []*rig.Disk{home}, UserData: render(t, "terraform-digitalocean/user-data.yaml.tftpl",
+			vars{"volume": home.Serial, "domain": rig.Domain, "token": token, "ssh_key": r.SSHKey()})})
+		controller.Must("wait", "workspace")
+		wantReady(t, m)
+		// The next plan must neither change the token nor disturb the node.
+		if joinToken(key) != token {
+			t.Error("the token changed")
+		}
+		controller.Must("status", "workspace")
+		return m
+	}
+
+	first := apply("first")
+	first.MustSSH("dev", "echo precious > work/notes")
+	controller.Must("drain", "workspace", "--force", "--timeout", "2m")
+	first.Crash()
+
+	second := apply("second")
+	second.Want("cat /home/dev/work/notes; grep -c 'cd ~/work' /home/dev/.profile", "precious\n1")
+}
+
+func TestPulumi(t *testing.T) {
+	r, controller := withController(t)
+	boot := func(node, prepare string) *rig.Machine {
+		return r.Boot(rig.Spec{Prepare: prepare, UserData: render(t, "pulumi/user-data.yaml", vars{"domain": rig.Domain, "token": controller.Token(node)})})
+	}
+	good := boot("good", "")
+	boot("bad", "touch /srv/app")
+	controller.Must("wait", "good")
+	wantReady(t, good)
+	good.Want("stat -c %U /srv/app", "www-data")
+	if result := controller.Run("wait", "bad"); result.Code != 1 || !strings.Contains(result.Stdout, "set-up") {
+		t.Errorf("the wait does not name the step that failed: %s", result)
+	}
+	controller.Must("forget", "--if-exists", "bad")
+}
+
+func TestKubeVirt(t *testing.T) {
+	r, controller := withController(t)
+	home := r.Disk("workspace-home", 64*rig.MiB)
+	home.Bus = rig.Virtio
+	userData := func(appToken string) string {
+		return render(t, "kubevirt/user-data.yaml", vars{"domain": rig.Domain, "token": controller.Token("workspace"), "app_token": appToken})
+	}
+	const appToken = `tr '\0' '\n' </proc/$(systemctl show --value -p MainPID app)/environ | grep APP_TOKEN`
+	m := r.Boot(rig.Spec{Disks: []*rig.Disk{home}, UserData: userData("first")})
+	controller.Must("wait", "workspace")
+	m.WaitFor(appToken + "=first")
+	hostKey := m.Must("cat /etc/ssh/ssh_host_ed25519_key.pub")
+
+	m.WriteFile(rig.SeedDir+"/user-data", userData("second"))
+	m.Reboot()
+	controller.Must("wait", "workspace")
+	wantReady(t, m)
+	m.WaitFor(appToken + "=second")
+	m.Want("cat /etc/ssh/ssh_host_ed25519_key.pub", hostKey)
+}
+
+func TestCoder(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	home := r.Disk("home", 64*rig.MiB)
+	const standIn = "#!/bin/sh\nfindmnt -n -o FSTYPE --mountpoint \"$PWD\" >>/var/tmp/starts\necho \"$CODER_AGENT_TOKEN\" >token\nexec sleep infinity\n"
+	m := r.Boot(rig.Spec{UserData: render(t, "coder/user-data.yaml.tftpl", vars{"volume": home.Serial, "init_script": encode(standIn), "coder_token": "abc"})})
+	m.WaitStatus("the wait for the home", func(s status.Status) bool { return strings.Contains(s.Reason, "volume home") })
+	m.WaitFor("systemctl is-active multi-user.target")
+	m.Want("systemctl show --value -p ActiveState coder-agent", "inactive")
+
+	m.Attach(home)
+	wantReady(t, m)
+	m.WaitFor("grep -x abc /home/coder/token")
+	m.Want("cat /var/tmp/starts", "ext4")
+
+	m.Must("systemctl stop coder-agent")
+	m.WaitState(status.Degraded)
+	m.Must("systemctl start coder-agent\nagent drain")
+}
+
+func TestJuju(t *testing.T) {
+	r, controller := withController(t)
+	ours := render(t, "juju/landfall.yaml", vars{"domain": rig.Domain, "token": controller.Must("token", "create", "--group", "juju")})
+	m := r.Boot(rig.Spec{UserData: read(t, "examples/juju/user-data.yaml") + ours, MetaData: "instance-id: i-0"})
+	controller.Must("wait", "juju-i-0")
+	wantReady(t, m)
+	if log := controller.Must("logs", "juju-i-0", "cloud-config/runcmd"); !strings.Contains(log, "systemctl enable --now jujud-machine-0.service") {
+		t.Errorf("the log lacks Juju's commands:\n%s", log)
+	}
+	m.Must("systemctl disable --now jujud-machine-0")
+	m.WaitState(status.Degraded)
+}
+
+func TestControllers(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	database := postgres.New(t, postgres.Options{Listen: rig.Host, Enter: r.Do}).Database()
+	r.DNS.Set(strings.Split(strings.TrimSpace(read(t, "examples/controllers/dns.zone")), "\n")...)
+	image := rig.Spec{
+		Files: map[string]string{
+			"/usr/bin/landfall-controller":                        contentOf(t, r.Binary("landfall-controller")),
+			"/usr/lib/systemd/system/landfall-controller.service": read(t, "packaging/controller/landfall-controller.service"),
+			"/usr/lib/sysusers.d/landfall-controller.conf":        read(t, "packaging/controller/sysusers.conf"),
+		},
+		Prepare: "chmod +x /usr/bin/landfall-controller\nsystemd-sysusers",
+	}
+	replicas := map[string]*rig.Machine{}
+	for i := 1; i <= 3; i++ {
+		name := fmt.Sprintf("ctl-%d.dev.example.com", i)
+		image.UserData = render(t, "controllers/user-data.yaml", vars{"name": name, "database": database})
+		replicas[name+":7443"] = r.Boot(image)
+	}
+	for _, replica := range replicas {
+		wantReady(t, replica)
+	}
+
+	token := replicas["ctl-1.dev.example.com:7443"].Must("landfall-controller token create --node web-1")
+	node := r.Boot(rig.Spec{UserData: "#cloud-config\nlandfall: {controller: {domain: dev.example.com, token: " + token + "}}"})
+	connectedTo := func(not string) string {
+		return node.WaitStatus("a controller", func(s status.Status) bool {
+			return s.Controller.State == status.Connected && s.Controller.Address != not
+		}).Controller.Address
+	}
+	first := connectedTo("")
+	for _, replica := range replicas {
+		replica.Must("landfall-controller wait web-1\nlandfall-controller logs web-1")
+	}
+	replicas[first].Crash()
+	replicas[connectedTo(first)].Must("landfall-controller wait web-1")
+}

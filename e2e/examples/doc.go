@@ -1,0 +1,3 @@
+// Package examples owns the tests of examples/ and of the configurations that
+// the documentation shows.
+package examples

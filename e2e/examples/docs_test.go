@@ -1,0 +1,93 @@
+package examples
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata"
+)
+
+// shown is a configuration on a page, after as many blank lines as put it on its own line.
+type shown struct {
+	text string
+	// fragment marks YAML without a header, which may be the image's settings.
+	fragment bool
+}
+
+var (
+	fenced       = regexp.MustCompile("(?ms)^( *)```(\\w*)\n(.*?)^ *```$")
+	hereDocument = regexp.MustCompile(`(?ms)<<-? ?'?\w+'?[^\n]*\n(#cloud-config\n.*?)^[A-Z]+$`)
+)
+
+func configurations(page string) []shown {
+	var all []shown
+	for _, match := range fenced.FindAllStringSubmatchIndex(page, -1) {
+		indent, language, text := page[match[2]:match[3]], page[match[4]:match[5]], page[match[6]:match[7]]
+		text = strings.ReplaceAll("\n"+text, "\n"+indent, "\n")[1:]
+		above := strings.Repeat("\n", strings.Count(page[:match[6]], "\n"))
+		switch {
+		case strings.HasPrefix(text, "#cloud-config"), strings.HasPrefix(text, "## template:"), strings.HasPrefix(text, "Content-Type:"):
+			all = append(all, shown{text: above + text})
+		case language == "yaml":
+			all = append(all, shown{text: above + text, fragment: true})
+		default:
+			for _, inner := range hereDocument.FindAllStringSubmatchIndex(text, -1) {
+				all = append(all, shown{text: above + strings.Repeat("\n", strings.Count(text[:inner[2]], "\n")) + text[inner[2]:inner[3]]})
+			}
+		}
+	}
+	return all
+}
+
+func TestConfigurationsInTheDocsAreValid(t *testing.T) {
+	var pages []string
+	for _, pattern := range []string{"../../*.md", "../../docs/*.md", "../../examples/*/*.md"} {
+		found, _ := filepath.Glob(pattern)
+		pages = append(pages, found...)
+	}
+	checked := 0
+	for _, page := range pages {
+		name := strings.TrimPrefix(page, "../../")
+		for _, config := range configurations(read(t, name)) {
+			checked++
+			if problems := problemsOf(t, name, config); len(problems) > 0 {
+				t.Error(problems)
+			}
+		}
+	}
+	if checked < 5 {
+		t.Errorf("only %d configurations were found", checked)
+	}
+}
+
+func problemsOf(t *testing.T, name string, config shown) userdata.Findings {
+	input := userdata.Input{Name: name, UserData: []byte(config.text), Preview: true}
+	// A seed's network-config is not cloud-config.
+	if config.fragment && regexp.MustCompile(`(?m)^(version|instance-id):`).MatchString(config.text) {
+		return nil
+	}
+	if config.fragment || strings.Contains(config.text, "# /etc/landfall/") {
+		input = userdata.Input{Image: userdata.Image{Landfall: []userdata.File{{Name: name, Data: input.UserData}}}}
+	}
+	_, findings := userdata.Load(t.Context(), input)
+	// A page may show on purpose what is risky, but not what is misspelled or has no effect.
+	return slices.DeleteFunc(findings, func(f userdata.Finding) bool {
+		return f.Severity == userdata.Warning && slices.Contains([]string{"overwrite", "kernel_name", "mount_option"}, f.Code)
+	})
+}
+
+func TestTheDocsTestSeesMistakes(t *testing.T) {
+	const page = "text\n```yaml\n#cloud-config\nhostnme: a\n```\n\n  ```yaml\n  landfall: {stepz: []}\n  ```\n```sh\ncat >a <<'EOF'\n#cloud-config\nruncmd: a\nEOF\n```\n"
+	var lines []int
+	for _, config := range configurations(page) {
+		for _, problem := range problemsOf(t, "page", config) {
+			lines = append(lines, problem.Line)
+		}
+	}
+	if !slices.Equal(lines, []int{4, 8, 13}) {
+		t.Errorf("mistakes were found on lines %v", lines)
+	}
+}

@@ -1,0 +1,2 @@
+CREATE ROLE landfall LOGIN PASSWORD :'password';
+CREATE DATABASE landfall OWNER landfall;
