@@ -85,11 +85,13 @@ func (s *userDataSource) include(ctx context.Context, address string, once bool)
 	case err != nil:
 		return nil, errors.New("it is not a URL")
 	case u.Scheme == "" || u.Scheme == "file":
-		data, err := readUserDataFile(u.Path)
-		if err != nil {
-			return nil, fmt.Errorf("%w, because it cannot be read on this machine", userdata.ErrNotFetched)
+		// A device or a FIFO could be read for ever.
+		if info, err := os.Stat(u.Path); err == nil && info.Mode().IsRegular() {
+			if data, err := readUserDataFile(u.Path); err == nil {
+				return data, nil
+			}
 		}
-		return data, nil
+		return nil, fmt.Errorf("%w, because it cannot be read on this machine", userdata.ErrNotFetched)
 	case once:
 		return nil, fmt.Errorf("%w, because an #include-once URL may work only once", userdata.ErrNotFetched)
 	case !s.fetch:

@@ -49,7 +49,7 @@ runcmd:
 		},
 		Prepare: "systemctl enable after-config after-final",
 	})
-	m.WaitFor("test -e /run/in-runcmd")
+	m.WaitFor("test -e /run/in-runcmd\ngrep -q after-config /run/order")
 	m.Want("cloud-init status", "status: running")
 	m.Must("test ! -e " + bootFinished + "\ntest ! -e /run/cloud-init/result.json")
 	m.Must("systemd-run --uid nobody sh -c 'cloud-init status --wait >/tmp/waited'")

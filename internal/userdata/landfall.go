@@ -34,7 +34,7 @@ type Job struct {
 	Name string            `key:"name" is:"required" doc:"A unique name without a slash."`
 	Run  Command           `key:"run" is:"required" doc:"A shell script that stops at its first error, or a list that is run directly."`
 	User string            `key:"user" is:"line" doc:"The user to run as. The default is root."`
-	Dir  string            `key:"dir" is:"line" doc:"The working directory."`
+	Dir  string            `key:"dir" is:"line" doc:"The working directory. ~ and relative paths start at the home."`
 	Env  map[string]string `key:"env" doc:"Environment variables."`
 	// Timeout is zero when not given.
 	Timeout time.Duration `key:"timeout" doc:"How long one attempt may take."`

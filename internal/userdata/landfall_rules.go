@@ -117,9 +117,6 @@ func (j *Job) finish(d *decoder) {
 	if j.User != "" {
 		d.checkAccountName(j.User, d.places[&j.User])
 	}
-	if j.Dir != "" && j.Dir != "~" && !strings.HasPrefix(j.Dir, "~/") && !path.IsAbs(j.Dir) {
-		d.invalid(&j.Dir, "must be an absolute path, or start with ~/")
-	}
 	for _, name := range sortedKeys(j.Env) {
 		if !isVariableName(name) || strings.Contains(j.Env[name], "\x00") {
 			d.invalid(&j.Env, "a variable's name has only letters, digits and underscores, and its value has no NUL byte")
