@@ -36,7 +36,8 @@ type decoder struct {
 	failed map[string]bool
 	fields map[reflect.Type]fields
 	// room is how many more bytes file contents may unpack to.
-	room int
+	room        int
+	unknownKeys int
 }
 
 func newDecoder() *decoder {

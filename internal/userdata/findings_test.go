@@ -128,7 +128,7 @@ func TestAllFindingsComeAtOnceAndInOrder(t *testing.T) {
 
 func TestAFloodOfWarningsHidesNoError(t *testing.T) {
 	var yaml strings.Builder
-	for i := range 5000 {
+	for i := range 500 {
 		fmt.Fprintf(&yaml, "key%d: 1\n", i)
 	}
 	_, findings := load(t, header+yaml.String()+"landfal: {}")

@@ -90,6 +90,19 @@ func TestMIME(t *testing.T) {
 	})
 }
 
+func TestMIMEAsToolsWriteIt(t *testing.T) {
+	const want = "#!/bin/sh\necho a\n"
+	for tool, message := range map[string]string{
+		"Terraform, with mixed line ends": "Content-Type: multipart/mixed; boundary=\"B\"\nMIME-Version: 1.0\r\n\r\n--B\r\n" +
+			"Content-Transfer-Encoding: 7bit\r\nContent-Type: text/x-shellscript\r\nMime-Version: 1.0\r\n\r\n" + want + "\r\n--B--\r\n",
+		"Python 2, with a From line": "From nobody Mon Jan  5 10:00:00 2015\n" + multipart("\n"+want),
+	} {
+		t.Run(tool, func(t *testing.T) {
+			equal(t, clean(t, Input{UserData: []byte(message)}).Scripts, []Script{{Name: "part-001", Content: want}})
+		})
+	}
+}
+
 func TestFindingsInMIMEHaveTheLinesOfTheFile(t *testing.T) {
 	_, findings := load(t, multipart(configPart("a: 1"), "Content-Type: text/cloud-confg\n\nb: 2",
 		"Content-Transfer-Encoding: base64\nContent-Disposition: attachment; filename=c.yaml\n\n"+b64(header+"c: 3")))

@@ -23,7 +23,7 @@ func cutHeaders(doc document) (headers, document) {
 		name, value, isHeader := strings.Cut(line, ":")
 		blank := strings.TrimSpace(line) == ""
 		switch {
-		case blank:
+		case blank, last == "" && strings.HasPrefix(line, "From "):
 		case last != "" && (line[0] == ' ' || line[0] == '\t') && len(found[last]) < 4096:
 			found[last] += " " + strings.TrimSpace(line)
 		case isHeader && name != "" && !strings.ContainsAny(name, " \t#"):

@@ -3,13 +3,22 @@ package userdata
 import (
 	"reflect"
 	"strings"
+	"unicode"
 )
 
 const nearMissReason = "this is an error because ignoring it could leave a volume unmounted"
 
+const maxUnknownKeys = 2000
+
 // unknownKey reports a key that its mapping does not have, with the likely one.
 func (d *decoder) unknownKey(known fields, p pair, parent place) {
 	at := parent.child(p.key, p.position)
+	if d.unknownKeys++; d.unknownKeys > maxUnknownKeys {
+		if d.unknownKeys == maxUnknownKeys+1 {
+			d.errorf(at, codeTooLarge, "there are over %d unknown keys, which is too many to check for near misses", maxUnknownKeys)
+		}
+		return
+	}
 	meant, hint := d.likelyField(known, p.key, parent.key)
 	if meant.is("vital") {
 		d.errorf(at, codeNearMiss, "unknown key%s (%s)", hint, nearMissReason)
@@ -63,12 +72,11 @@ func didYouMean(word string, candidates []string) string {
 
 // nearest returns the candidate that word is a slip for, or "".
 func nearest(word string, candidates []string) string {
-	fold := strings.NewReplacer("-", "", "_", "", " ", "")
-	word = fold.Replace(strings.ToLower(word))
+	word = fold(word)
 	best, bestDistance := "", 3
 	for _, candidate := range candidates {
-		folded := fold.Replace(strings.ToLower(candidate))
-		if word == "" || folded == "" || len(word) > len(folded)+2 || len(word) > 64 {
+		folded := fold(candidate)
+		if word == "" || folded == "" || len(word) > len(folded)+2 || len(word) < len(folded)-2 || len(word) > 64 {
 			continue
 		}
 		// Few edits make another word of a short one, or of one that starts differently.
@@ -83,6 +91,16 @@ func nearest(word string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// fold drops the differences of case and of separators.
+func fold(word string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' || r == ' ' {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, word)
 }
 
 // editDistance counts insertions, deletions, substitutions and swaps of neighbours.
