@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -25,8 +26,8 @@ func perform(play func(*stage)) int {
 	defer stop()
 	s := &stage{ctx: ctx, began: time.Now()}
 	untilFatal(func() { play(s) })
-	for i := len(s.cleanups) - 1; i >= 0; i-- {
-		untilFatal(s.cleanups[i])
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		untilFatal(cleanup)
 	}
 	switch {
 	case ctx.Err() != nil:

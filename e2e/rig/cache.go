@@ -120,7 +120,7 @@ func (r *Rig) sources(names ...string) []string {
 }
 
 // build runs a command at the top of the repository, with the host's network.
-func (r *Rig) build(argv ...string) string {
+func (r *Rig) build(argv ...string) {
 	r.t.Helper()
 	cmd := exec.CommandContext(r.t.Context(), argv[0], argv[1:]...)
 	cmd.Dir = r.Source(".")
@@ -129,7 +129,7 @@ func (r *Rig) build(argv ...string) string {
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err := cmd.Run()
-	return r.must(strings.Join(argv, " "), resultOf(stdout.String(), stderr.String(), err))
+	r.must(strings.Join(argv, " "), resultOf(stdout.String(), stderr.String(), err))
 }
 
 // Version is the version of the programs and the package under test. It is fixed, so

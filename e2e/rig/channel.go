@@ -44,11 +44,12 @@ func (c *channel) read() {
 		c.mu.Lock()
 		c.up = true
 		for id, waiter := range c.waiting {
-			if reply.ID == 0 {
+			switch reply.ID {
+			case 0:
 				waiter <- guest.Reply{Code: -1, Stderr: []byte("the machine rebooted")}
-			} else if reply.ID == id {
+			case id:
 				waiter <- reply
-			} else {
+			default:
 				continue
 			}
 			delete(c.waiting, id)

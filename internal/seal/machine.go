@@ -18,6 +18,7 @@ import (
 const (
 	// marker keeps the daemon from running until the next boot.
 	marker       = "/run/landfall/sealed"
+	jobs         = "/run/landfall/steps"
 	volumesState = "/var/lib/landfall/volumes"
 )
 
@@ -76,6 +77,10 @@ func stopWriters(ctx context.Context) error {
 	// A pattern, unlike a name, may match nothing.
 	if out, err := exec.CommandContext(ctx, "systemctl", "stop", "landfall.servic[e]").CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot stop the daemon: %w: %s", err, strings.TrimSpace(string(out)))
+	}
+	// A step whose job is gone, such as one that runs us, records nothing more.
+	if err := os.RemoveAll(jobs); err != nil {
+		return err
 	}
 	// Before systemd 243 this fails, and journald goes on writing to a removed file.
 	_ = exec.CommandContext(ctx, "journalctl", "--relinquish-var").Run()
