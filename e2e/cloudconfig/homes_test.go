@@ -60,6 +60,27 @@ func TestKeysWorkWhileTheHomeIsMissing(t *testing.T) {
 	}
 }
 
+func TestOwnerGetsInToMendBrokenUserData(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	home := r.Disk("home", 64*rig.MiB)
+	m := r.Boot(rig.Spec{UserData: homeConfig(r, home, "one"), Disks: []*rig.Disk{home}})
+	m.WaitSettled(status.Ready)
+
+	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [\n")
+	m.Reboot()
+	m.WaitSettled(status.Failed)
+	m.MustSSH("dev", "! touch /home/dev/lost")
+
+	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [first]\n")
+	m.Reboot()
+	m.WaitSettled(status.Ready)
+	m.WaitFor("systemctl is-active ssh")
+	if result := m.SSH("dev", "true"); !strings.Contains(result.Output(), "unable to authenticate") {
+		t.Errorf("a key that the user-data no longer has gave %v", result)
+	}
+}
+
 func TestNextVMKeepsTheUsersEdits(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

@@ -235,6 +235,9 @@ func (m *machine) ensure(path, text string, mode fs.FileMode) error {
 
 // remember stores a note for later attempts and boots.
 func (m *machine) remember(name, text string) error {
+	if text != "" && m.recall(name) == text {
+		return nil
+	}
 	if err := os.MkdirAll(m.path(stateDir), 0o700); err != nil {
 		return err
 	}

@@ -105,7 +105,7 @@ type Step struct {
 type Env struct {
 	Instance userdata.Instance
 	Volumes  []volumes.Volume
-	// Root is where /var/lib/cloud/scripts is listed. It may be nil.
+	// Root is the root directory, for scripts and what earlier boots left. It may be nil.
 	Root    fs.FS
 	Systemd *systemd.Manager
 	Mounted func(volume string) bool
@@ -159,10 +159,15 @@ func Plan(cfg *userdata.Config, env Env) []Step {
 	return steps
 }
 
-// Unconfigured returns the steps for a machine without a platform or settings.
+// Unconfigured returns the steps for a machine without settings that can be used.
+// They do no more than let its owners in.
 func Unconfigured(env Env) []Step {
 	p := &planner{&userdata.Config{}, env}
-	return []Step{p.step(module{name: "ssh_host_keys", stage: StageAccounts}, missingHostKeys())}
+	steps := []Step{p.step(module{name: "ssh_host_keys", stage: StageAccounts}, missingHostKeys())}
+	for _, job := range planSavedKeys(p) {
+		steps = append(steps, p.step(module{name: "spare_ssh_keys", stage: StageAccounts}, job))
+	}
+	return steps
 }
 
 func (p *planner) step(module module, j job) Step {
@@ -224,6 +229,14 @@ func frequency(per string) bootstrap.Frequency {
 		return bootstrap.PerChange
 	}
 	return bootstrap.PerInstance
+}
+
+func (e Env) has(path string) bool {
+	if e.Root == nil {
+		return false
+	}
+	_, err := fs.Stat(e.Root, path[1:])
+	return err == nil
 }
 
 // volumeOf returns the innermost volume that holds path, or a zero Volume.

@@ -2,9 +2,15 @@ package modules
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"os"
+	"path"
 	"slices"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
 
 	"github.com/landfall-agent/landfall/internal/modules/sshfile"
 	"github.com/landfall-agent/landfall/internal/userdata"
@@ -15,7 +21,8 @@ import (
 const (
 	spareKeysDir = "/etc/ssh/landfall_keys"
 	// sshd takes the first value that it reads.
-	spareDropIn = sshfile.DropInDir + "/00-landfall-keys.conf"
+	spareDropIn   = sshfile.DropInDir + "/00-landfall-keys.conf"
+	savedKeysNote = "spare-keys.json"
 )
 
 func planSpareKeys(p *planner) []job {
@@ -36,26 +43,90 @@ func planSpareKeys(p *planner) []job {
 			})
 		}
 	}
-	if len(withdrawals) == 0 {
+	if len(grants) == 0 && !p.env.has(spareKeysDir) {
 		return nil
+	}
+	if len(grants) == 0 {
+		return []job{{per: userdata.PerBoot, summary: "remove the spare keys of earlier user-data", run: removeSpareKeys}}
 	}
 	run := func(ctx context.Context, m *machine) error { return p.offerSpareKeys(ctx, m, grants) }
 	return append([]job{{per: userdata.PerBoot, summary: "accept the owners' keys until their homes are mounted", input: grants, run: run}}, withdrawals...)
 }
 
-func (p *planner) offerSpareKeys(ctx context.Context, m *machine, grants []grant) error {
-	texts := map[string]string{}
-	for _, g := range grants {
-		// In a first boot, logins open a moment before the keys reach the home.
-		if !m.env.Mounted(m.env.volumeOf(g.Home).Name) || m.recall("keys-at-home-"+g.User) != m.env.Instance.ID {
-			keys, _ := g.parsed() // the step that writes to the home reports the rest
-			texts[g.User] = sshfile.AddKeys(texts[g.User], keys)
+// savedKeys are the spare keys for a boot in which the user-data cannot be used,
+// and no volume of its own is mounted.
+type savedKeys struct {
+	Instance string                `json:"instance"`
+	Users    map[string]savedOwner `json:"users"`
+}
+
+type savedOwner struct {
+	Volume string `json:"volume"` // its path
+	Keys   string `json:"keys"`
+}
+
+func planSavedKeys(p *planner) []job {
+	if !p.env.has(path.Join(stateDir, savedKeysNote)) {
+		return nil
+	}
+	run := func(_ context.Context, m *machine) error {
+		var saved savedKeys
+		if err := json.Unmarshal([]byte(m.recall(savedKeysNote)), &saved); err != nil {
+			return fmt.Errorf("the saved SSH keys are damaged, until the next boot with sound user-data: %w", err)
+		}
+		id := m.env.Instance.ID
+		return m.setSpareKeys(saved, func(_ string, owner savedOwner) bool {
+			mounted, _ := mountinfo.Mounted(m.path(owner.Volume)) // an error says that there is no such path
+			return !mounted && (id == "" || id == saved.Instance)
+		})
+	}
+	return []job{{part: "saved", per: userdata.PerBoot, summary: "accept the last known keys of owners whose homes are missing", run: run}}
+}
+
+// setSpareKeys leaves in spareKeysDir the keys that are needed, and no others.
+func (m *machine) setSpareKeys(saved savedKeys, needed func(user string, owner savedOwner) bool) error {
+	var errs []error
+	offered := map[string]bool{}
+	for user, owner := range saved.Users {
+		if offered[user] = needed(user, owner); offered[user] {
+			errs = append(errs, m.ensure(path.Join(spareKeysDir, user), owner.Keys, 0o644))
 		}
 	}
-	for user, text := range texts {
-		if err := m.ensure(spareKeysDir+"/"+user, text, 0o644); err != nil {
-			return err
+	files, _ := os.ReadDir(m.path(spareKeysDir)) // it is made with its first file
+	for _, file := range files {
+		if !offered[file.Name()] {
+			errs = append(errs, m.remove(path.Join(spareKeysDir, file.Name())))
 		}
+	}
+	return errors.Join(errs...)
+}
+
+func removeSpareKeys(_ context.Context, m *machine) error {
+	if err := errors.Join(m.forget(savedKeysNote), m.remove(spareDropIn)); err != nil {
+		return err
+	}
+	return os.RemoveAll(m.path(spareKeysDir))
+}
+
+func (p *planner) offerSpareKeys(ctx context.Context, m *machine, grants []grant) error {
+	saved := savedKeys{Instance: m.env.Instance.ID, Users: map[string]savedOwner{}}
+	for _, g := range grants {
+		keys, _ := g.parsed() // the step that writes to the home reports the rest
+		saved.Users[g.User] = savedOwner{m.env.volumeOf(g.Home).Path, sshfile.AddKeys(saved.Users[g.User].Keys, keys)}
+	}
+	err := m.setSpareKeys(saved, func(user string, owner savedOwner) bool {
+		// In a first boot, logins open a moment before the keys reach the home.
+		return !m.env.Mounted(m.env.volumeOf(owner.Volume).Name) || m.recall("keys-at-home-"+user) != saved.Instance
+	})
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(saved)
+	if err != nil {
+		return err
+	}
+	if err := m.remember(savedKeysNote, string(text)); err != nil {
+		return err
 	}
 
 	patterns := m.sshdConfig().Value("AuthorizedKeysFile")
@@ -73,10 +144,7 @@ func (p *planner) offerSpareKeys(ctx context.Context, m *machine, grants []grant
 func (m *machine) withdrawSpareKeys(grants []grant) error {
 	var errs []error
 	for _, g := range grants {
-		errs = append(errs, m.remove(spareKeysDir+"/"+g.User))
-		if note := "keys-at-home-" + g.User; m.recall(note) != m.env.Instance.ID {
-			errs = append(errs, m.remember(note, m.env.Instance.ID))
-		}
+		errs = append(errs, m.remove(path.Join(spareKeysDir, g.User)), m.remember("keys-at-home-"+g.User, m.env.Instance.ID))
 	}
 	return errors.Join(errs...)
 }
