@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/rig"
@@ -95,13 +97,10 @@ landfall:
 	})
 	wantText(t, waitVolume(m, "data", status.Failed, "mount_failed").Reason, "symlink")
 	m.WaitStatus("the steps under the home to end", func(s status.Status) bool {
-		for _, step := range s.Steps {
-			if step.State == status.Running {
-				return false
-			}
-		}
-		return true
+		return slices.ContainsFunc(s.Steps, func(step status.Step) bool { return strings.HasSuffix(step.Name, "@home") }) &&
+			!slices.ContainsFunc(s.Steps, func(step status.Step) bool {
+				return strings.HasSuffix(step.Name, "@home") && (step.State == status.Pending || step.State == status.Running)
+			})
 	})
-	m.WaitFor("systemctl is-active landfall-login.service")
 	m.Want("stat -c '%U %a' /etc/victim; ls -A /etc/victim; cat /etc/victim/file; ! mountpoint -q /etc/victim", "root 755\nfile\nroot's")
 }

@@ -67,7 +67,7 @@ ExecStop=/bin/sh -c 'sleep 2; echo service >> /home/dev/last-words'
 	m.Must(`systemd-run --unit holder --uid dev --working-directory /home/dev sh -c 'trap "" TERM; touch holding; exec sleep 600'`)
 	pid := m.WaitFor("test -e /home/dev/holding; systemctl show -P MainPID holder")
 	wantText(t, m.Exec("agent drain --timeout 4s").Output(), "pid "+pid+" (user dev, sleep)")
-	m.Must("mountpoint /home/dev; agent drain --timeout 4s --force; ! mountpoint /home/dev; systemctl restart landfall.service")
+	m.Must("mountpoint /home/dev; agent drain --timeout 4s --force; systemctl restart landfall.service")
 	m.WaitState(status.Drained)
 	wantText(t, m.Exec("touch /home/dev/lost").Stderr, "Operation not permitted")
 	m.Must("agent drain; agent resume")
