@@ -124,8 +124,7 @@ func (r *Rig) build(argv ...string) {
 	r.t.Helper()
 	cmd := exec.CommandContext(r.t.Context(), argv[0], argv[1:]...)
 	cmd.Dir = r.Source(".")
-	// Lets mmdebstrap clean up.
-	cmd.Cancel = func() error { return cmd.Process.Signal(unix.SIGTERM) }
+	cmd.WaitDelay = time.Second
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err := cmd.Run()

@@ -37,7 +37,8 @@ func (r *Rig) BaseDir(suite string) string {
 	r.t.Helper()
 	suite = cmp.Or(suite, "trixie")
 	return r.cached(suite, r.sources("scripts/build-rootfs"), func(dir string) {
-		r.build("scripts/build-rootfs", suite, dir)
+		// In namespaces, so that an interrupted build leaves no mount or process.
+		r.build("unshare", "--mount-proc", "--pid", "--kill-child", "scripts/build-rootfs", suite, dir)
 	})
 }
 
