@@ -80,7 +80,7 @@ func (r *run) method(value any, name string, c call) any {
 	case *dict:
 		result, known = dictMethod(v, name, c)
 	case *list:
-		result, known = listMethod(v, name, c)
+		known = changeList(v, name, c)
 	}
 	if !known {
 		r.fail("the value has no method %s that is supported", name)
@@ -117,16 +117,16 @@ func dictMethod(d *dict, name string, c call) (any, bool) {
 	return nil, false
 }
 
-func listMethod(l *list, name string, c call) (any, bool) {
+func changeList(l *list, name string, c call) (known bool) {
 	switch name {
 	case "append":
 		l.items = append(l.items, c.arg(0, "", nil))
 	case "extend":
 		l.items = append(l.items, c.items(c.arg(0, "", nil))...)
 	default:
-		return nil, false
+		return false
 	}
-	return nil, true
+	return true
 }
 
 func textMethod(text, name string, c call) (any, bool) {

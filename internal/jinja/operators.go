@@ -189,7 +189,7 @@ func (r *run) printf(format string, args []any) string {
 			piece = fmt.Sprintf("%"+flags+"s", r.text(args[0]))
 		case verb == "f":
 			piece = fmt.Sprintf("%"+flags+verb, r.float(args[0]))
-		case strings.Contains("dxXo", verb):
+		case strings.ContainsAny(verb, "dxXo"):
 			piece = fmt.Sprintf("%"+flags+verb, r.integer(args[0]))
 		default:
 			r.fail("a format has only %%s, %%d, %%f, %%x and %%o")

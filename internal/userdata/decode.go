@@ -48,7 +48,7 @@ func newDecoder() *decoder {
 }
 
 func (d *decoder) fieldsOf(t reflect.Type) fields {
-	if d.fields[t] == nil {
+	if _, known := d.fields[t]; !known {
 		d.fields[t] = fieldsOf(t)
 	}
 	return d.fields[t]
@@ -115,19 +115,12 @@ func (d *decoder) compound(v reflect.Value, n *node, at place, f field) {
 	case reflect.Map:
 		d.dictionary(v, n, at)
 	default:
-		if name, ok := entryKeyOf(v.Type().Elem()); ok {
+		if name, ok := d.fieldsOf(v.Type().Elem()).special(entryKey); ok {
 			d.namedList(v, name, n, at)
 		} else {
 			d.list(v, n, at, f)
 		}
 	}
-}
-
-func entryKeyOf(t reflect.Type) (field, bool) {
-	if t.Kind() != reflect.Struct {
-		return field{}, false
-	}
-	return fieldsOf(t).special(entryKey)
 }
 
 func (d *decoder) structure(v reflect.Value, n *node, at place) {
@@ -163,7 +156,7 @@ func (d *decoder) structure(v reflect.Value, n *node, at place) {
 	if takesRest {
 		d.decode(v.FieldByIndex(rest.index), others, at, rest)
 	}
-	if target, ok := v.Addr().Interface().(finisher); ok {
+	if target, ok := reflect.TypeAssert[finisher](v.Addr()); ok {
 		target.finish(d)
 	}
 }
@@ -174,7 +167,7 @@ func (d *decoder) field(v reflect.Value, f field, p pair, parent place) {
 	if n != nil {
 		at = parent.child(p.key, p.position)
 	}
-	_, isForm := v.Addr().Interface().(form)
+	_, isForm := reflect.TypeAssert[form](v.Addr())
 	switch {
 	case !n.isNull():
 		d.given[v.Addr().Interface()] = true
@@ -183,7 +176,7 @@ func (d *decoder) field(v reflect.Value, f field, p pair, parent place) {
 	case n != nil && v.Kind() == reflect.Slice:
 		// A list that is written as null is empty, whatever its default.
 	case f.fallback != "":
-		n = parseYAML(document{text: f.fallback}, &d.report)
+		n = f.defaultNode()
 	}
 	d.decode(v, n, at, f)
 	if f.is("required") && v.IsZero() {

@@ -31,10 +31,21 @@ func (f field) stored() bool { return !f.is("unsupported") && !f.is("ignored") }
 
 func (f field) special() bool { return f.keys[0] == entryKey || f.keys[0] == otherKeys }
 
+func (f field) defaultNode() *node {
+	// Most defaults are one word, which needs no parser.
+	if !strings.ContainsAny(f.fallback, "['") {
+		return &node{text: f.fallback, plain: true}
+	}
+	return parseYAML(document{text: f.fallback}, new(report))
+}
+
 type fields []field
 
 // fieldsOf lists the tagged fields of a struct and of those that it embeds.
 func fieldsOf(t reflect.Type) fields {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
 	var all fields
 	for i := range t.NumField() {
 		sf := t.Field(i)

@@ -14,7 +14,7 @@ func step(keys string) string   { return "landfall:\n  steps:\n  - {" + keys + "
 
 func TestEachMistakeHasOneFinding(t *testing.T) {
 	for _, c := range []struct{ yaml, want, says string }{
-		{"write_files:\n- path: /a\n  permissons: '0600'", "warning unknown_key 4:3 write_files[0].permissons", "did you mean permissions?"},
+		{"write_files:\n- path: /a\n  permissionz: '0600'", "warning unknown_key 4:3 write_files[0].permissionz", "did you mean permissions?"},
 		{"powerstate: {mode: halt}", "warning unknown_key 2:1 powerstate", "did you mean power_state?"},
 		{"write-files: []", "warning unknown_key 2:1 write-files", "did you mean write_files?"},
 		{"users:\n- name: a\n  ssh_pwauth: true", "warning unknown_key 4:3 users[0].ssh_pwauth", "top level"},

@@ -70,7 +70,7 @@ func typeSchema(t reflect.Type, f field) schema {
 		return mapOf(typeSchema(t.Elem(), field{}))
 	}
 	item := typeSchema(t.Elem(), f)
-	if _, named := entryKeyOf(t.Elem()); named {
+	if _, named := fieldsOf(t.Elem()).special(entryKey); named {
 		return mapOf(item)
 	}
 	if t.Elem().Kind() == reflect.String {
@@ -143,7 +143,7 @@ func fieldSchema(f field, key string) schema {
 		result["description"] = description
 	}
 	if f.fallback != "" {
-		result["default"] = parseYAML(document{text: f.fallback}, new(report)).value()
+		result["default"] = f.defaultNode().value()
 	}
 	return result
 }

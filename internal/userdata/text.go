@@ -25,9 +25,11 @@ const (
 	curlyQuotesMessage  = "curly quotes are part of the text and quote nothing; use \" or '"
 )
 
+// hasStrayNoBreakSpace reports one that stands where YAML's own space was meant:
+// as indentation, after a list's dash, or after a key.
 func hasStrayNoBreakSpace(text string) bool {
-	return strings.HasPrefix(text, noBreakSpace) || strings.HasPrefix(text, "-"+noBreakSpace) ||
-		strings.Contains(text, ":"+noBreakSpace) && !strings.Contains(text[:strings.Index(text, ":")], " ")
+	before, _, found := strings.Cut(text, noBreakSpace)
+	return found && (before == "" || before == "-" || strings.HasSuffix(before, ":") && !strings.Contains(before, " "))
 }
 
 // cleanText undoes what editors do to a file: UTF-16 or UTF-32, a byte-order

@@ -112,7 +112,7 @@ func reportSyntax(doc document, err error, r *report) {
 	lines := strings.SplitAfter(doc.text, "\n")
 	// The parser names the line where the enclosing block began. The line at
 	// fault is the last of the shortest beginning that fails in the same way.
-	if len(doc.text) < 1<<20 {
+	if len(doc.text) < 1<<18 {
 		number = 1 + sort.Search(len(lines), func(i int) bool {
 			_, partial := readDocuments(strings.Join(lines[:i+1], ""))
 			return partial != nil && partial.Error() == err.Error()
