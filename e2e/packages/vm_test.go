@@ -10,6 +10,10 @@ import (
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
+// On an overlay, files seem to be on another device than their folder, so setfiles would
+// not come to them by itself.
+const labelEverything = "{ echo /; find / -xdev ! -type d; } | setfiles -F -m -f - /etc/selinux/default/contexts/files/file_contexts"
+
 // One boot serves two needs for a real kernel: SELinux, and the firmware's UUID by which
 // the clone of an image that was not sealed is noticed.
 func TestUnsealedCloneIsNoticedAndLabelsItsFilesForSELinux(t *testing.T) {
@@ -25,7 +29,7 @@ func TestUnsealedCloneIsNoticedAndLabelsItsFilesForSELinux(t *testing.T) {
 	m := r.BootVM(rig.Spec{
 		From:            builder,
 		Addressing:      rig.DHCP,
-		Prepare:         "setfiles -F -x /etc/selinux/default/contexts/files/file_contexts /",
+		Prepare:         labelEverything,
 		KernelArguments: []string{"lsm=capability,selinux", "enforcing=0"},
 		QEMU:            []string{"-uuid", "6f1d3a52-0c7e-4b0b-8f55-2f6a9d1c4e77"},
 		Disks:           []*rig.Disk{r.Disk("home", 64*rig.MiB)},
