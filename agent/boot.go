@@ -137,7 +137,10 @@ func (b *boot) patiently(why cause, do func()) {
 func (b *boot) stage(stage modules.Stage) phase {
 	return func(ctx context.Context) *wait {
 		for _, step := range b.steps.plan {
-			if step.Own || step.Stage != stage || step.Volume != "" && !b.usable(ctx, step.Volume) {
+			if step.Own || step.Stage != stage {
+				continue
+			}
+			if missing, _ := b.lacksVolume(ctx, step); missing {
 				continue
 			}
 			if w := b.advance(ctx, step); w != nil {
@@ -154,13 +157,16 @@ func (b *boot) runOwnSteps(ctx context.Context) *wait {
 		if !step.Own {
 			continue
 		}
-		if step.Volume != "" && !b.usable(ctx, step.Volume) {
-			if step.Background {
-				continue
-			}
+		if missing, required := b.lacksVolume(ctx, step); required {
 			return volumeWait(step.Volume)
+		} else if missing {
+			continue
 		}
 		if result := b.steps.result(step); result.Due && result.State != bootstrap.Running {
+			// An optional volume may have come since its files were passed over.
+			if w := b.stage(modules.StageVolume)(ctx); w != nil {
+				return w
+			}
 			if w := b.awaitStepsBefore(step.Name); w != nil {
 				return w
 			}

@@ -2,9 +2,12 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/plan"
+	"github.com/landfall-agent/landfall/internal/volumes"
 )
 
 // claimPatience is how long the boot stands still for a mounted volume to get its
@@ -53,6 +56,19 @@ func (b *boot) usable(ctx context.Context, name string) bool {
 	ctx, cancel := context.WithTimeout(ctx, claimPatience)
 	defer cancel()
 	return b.mounts.Mounted(name) && b.mounts.Wait(ctx, name) == nil
+}
+
+// lacksVolume reports whether a step's volume is missing, and whether the node needs
+// that volume. If it does not, the step is set aside.
+func (b *boot) lacksVolume(ctx context.Context, step plan.Step) (missing, required bool) {
+	if step.Volume == "" || b.usable(ctx, step.Volume) {
+		return false, false
+	}
+	required = slices.ContainsFunc(b.volumes, func(v volumes.Volume) bool { return v.Name == step.Volume && v.Required })
+	if !required {
+		b.steps.setAside(step)
+	}
+	return true, required
 }
 
 func (b *boot) awaitVolumes(ctx context.Context) *wait {

@@ -71,9 +71,23 @@ func (s *stepper) note(name string, result bootstrap.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.results[name] = result
+	s.editLine(name, func(line *stepFacts) { line.apply(result, tail) })
+}
+
+// setAside lets the boot go on without a pending step whose optional volume is missing.
+func (s *stepper) setAside(step plan.Step) {
+	s.editLine(step.Name, func(line *stepFacts) {
+		if line.State == status.Pending {
+			line.setAside, line.Code, line.Reason = true, "volume_waiting", "runs once the optional volume "+step.Volume+" is mounted"
+			line.warnings = []status.Warning{{Code: "step_set_aside", Message: "step " + line.Name + " " + line.Reason}}
+		}
+	})
+}
+
+func (s *stepper) editLine(name string, edit func(*stepFacts)) {
 	s.board.update(func(f *facts) {
 		if i := slices.IndexFunc(f.steps, func(line stepFacts) bool { return line.Name == name }); i >= 0 {
-			f.steps[i].apply(result, tail)
+			edit(&f.steps[i])
 		}
 	})
 }
@@ -91,6 +105,7 @@ func (line *stepFacts) apply(result bootstrap.Result, tail []string) {
 		line.Since = result.Since
 	}
 	line.Attempts, line.DurationMS, line.LogTail, line.warnings = result.Attempts, result.Duration.Milliseconds(), tail, nil
+	line.setAside = false
 	warn := func(code, message string) {
 		line.warnings = append(line.warnings, status.Warning{Code: code, Message: message})
 	}

@@ -51,10 +51,12 @@ type stepFacts struct {
 	status.Step
 	warnings []status.Warning
 	teardown bool
+	// setAside is set while the step waits for a volume that the node can do without.
+	setAside bool
 }
 
 // holdsReadiness reports whether the node cannot be ready without this step.
-func (s stepFacts) holdsReadiness() bool { return !s.Background && !s.teardown }
+func (s stepFacts) holdsReadiness() bool { return !s.Background && !s.teardown && !s.setAside }
 
 func (s stepFacts) finished() bool { return s.State == status.Done || s.State == status.Skipped }
 func (s stepFacts) broken() bool   { return s.State == status.Failed || s.State == status.Interrupted }

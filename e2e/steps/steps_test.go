@@ -272,3 +272,26 @@ landfall:
 	m.WaitState(status.Ready)
 	m.Want("xargs </root/ran", "fills next")
 }
+
+func TestMissingOptionalVolumeHoldsNothingBack(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	m := r.Boot(rig.Spec{UserData: `#cloud-config
+write_files: [{path: /data/file, content: "file\n"}]
+landfall:
+  volumes: [{name: data, device: scsi-0DO_Volume_data, path: /data, format: ext4, optional: true}]
+  steps:
+    - {name: fill, per: volume, volume: data, run: echo step >>/data/file}
+    - {name: later, run: "true"}
+`})
+	s := m.WaitSettled(status.Ready)
+	wantStep(t, s, "later", status.Done, 1)
+	wantText(t, warnings(s, "step_set_aside"), "step fill runs once", "step cloud-config/write_files@data runs once")
+
+	m.Attach(r.Disk("data", 64*rig.MiB))
+	waitStep(m, "fill", status.Done)
+	if left := warnings(m.WaitSettled(status.Ready), "step_set_aside"); left != "" {
+		t.Errorf("still warns: %s", left)
+	}
+	m.Want("cat /data/file", "file\nstep")
+}

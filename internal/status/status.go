@@ -4,6 +4,7 @@ package status
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -75,7 +76,7 @@ func (c Condition) Become(state State, code, reason string, now time.Time) Condi
 	if c.State != state {
 		c.Since = now
 	}
-	return Condition{State: state, Since: c.Since, Code: code, Reason: reason}
+	return Condition{State: state, Since: c.Since, Code: code, Reason: strings.ReplaceAll(reason, "\n", "; ")}
 }
 
 // Status is everything that a node says of itself. Any local user may read it,
