@@ -67,7 +67,7 @@ func TestMissingJournalIsNotAFirstBoot(t *testing.T) {
 
 func TestDamageIsMendedStepByStep(t *testing.T) {
 	m, steps, intact := provisioned(t)
-	damaged := intact[:bytes.Index(intact, []byte(`"name":"b"`))]
+	damaged, _, _ := bytes.Cut(intact, []byte(`"name":"b"`))
 	m.plant(damaged)
 	r := m.reboot()
 	m.expect(r, steps[0], Done, 1)

@@ -129,7 +129,7 @@ func (m *Manager) enqueue(ctx context.Context, name, mode string) error {
 	})
 }
 
-type jobMethod func(conn *dbus.Conn, ctx context.Context, name, mode string, result chan<- string) (int, error) //nolint:revive // the order is that of a method expression
+type jobMethod func(conn *dbus.Conn, ctx context.Context, name, mode string, result chan<- string) (int, error)
 
 func (m *Manager) runJob(ctx context.Context, verb, name string, method jobMethod) error {
 	return m.call(ctx, verb+" "+name, func(conn *dbus.Conn) error {
