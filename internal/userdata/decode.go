@@ -175,6 +175,10 @@ func (d *decoder) field(v reflect.Value, f field, p pair, parent place) {
 		n = mapNode(at.position)
 	case n != nil && v.Kind() == reflect.Slice:
 		// A list that is written as null is empty, whatever its default.
+		// That is also how `user` takes sudo and groups from the default user.
+		if v.Type() == reflect.TypeFor[Rules]() || v.Type() == reflect.TypeFor[Names]() {
+			d.given[v.Addr().Interface()] = true
+		}
 	case f.fallback != "":
 		n = f.defaultNode()
 	}

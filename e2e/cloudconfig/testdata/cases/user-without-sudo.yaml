@@ -1,0 +1,3 @@
+#cloud-config
+# shows: groups of ops: ops
+user: {name: ops, sudo: null, groups: null}
