@@ -84,6 +84,18 @@ runcmd:
 	}
 }
 
+func TestLateRSAKeyIsServedOnceReady(t *testing.T) {
+	t.Parallel()
+	// With a key in the image, the daemon makes none ahead on any number of CPUs.
+	m := rig.New(t).Boot(rig.Spec{
+		Prepare:  "touch /etc/ssh/ssh_host_rsa_key",
+		UserData: "#cloud-config\nruncmd: ['cd /etc; ls ssh >/keys-at-runcmd']\n",
+	})
+	m.WaitSettled(status.Ready)
+	m.Want("ssh-keyscan -t rsa localhost | grep -o 'ssh-rsa .*'", m.Must("cut -d' ' -f1,2 /etc/ssh/ssh_host_rsa_key.pub"))
+	m.Want("grep '_key$' /keys-at-runcmd", "ssh_host_ecdsa_key\nssh_host_ed25519_key")
+}
+
 func TestHalfMadeUserIsMadeAgain(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t).Boot(rig.Spec{

@@ -163,17 +163,11 @@ func failed(err error) bool {
 
 // restartIfActive has a running service read its settings again. It does not
 // wait: the restart may be ordered after the very stage that this step is in.
-func (m *machine) restartIfActive(ctx context.Context, units ...string) error {
-	for _, unit := range units {
-		state, err := m.env.Systemd.Unit(ctx, unit)
-		if err != nil {
-			return err
-		}
-		if state.Active == "active" {
-			return m.run(ctx, "systemctl", "--no-block", "try-restart", "--", unit)
-		}
+func (m *machine) restartIfActive(ctx context.Context, unit string) error {
+	if state, err := m.env.Systemd.Unit(ctx, unit); err != nil || state.Active != "active" {
+		return err
 	}
-	return nil
+	return m.run(ctx, "systemctl", "--no-block", "try-restart", "--", unit)
 }
 
 func pause(ctx context.Context, duration time.Duration) error {

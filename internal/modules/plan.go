@@ -67,6 +67,7 @@ var modules = []module{
 	{"scripts_per_instance", StageFinal, planScriptsPer(userdata.PerInstance)},
 	{"scripts_user", StageFinal, planUserScripts},
 
+	{"ssh", StageFinish, planLateRSA},
 	{"keys_to_console", StageFinish, planKeysToConsole},
 	{"phone_home", StageFinish, planPhoneHome},
 	{"final_message", StageFinish, planFinalMessage},

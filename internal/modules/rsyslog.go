@@ -3,10 +3,12 @@ package modules
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
 
+	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -36,10 +38,11 @@ func planRsyslog(p *planner) []job {
 		case config.ReloadCommand.IsZero():
 			return m.restartIfActive(ctx, "rsyslog.service")
 		}
-		if err := m.spawn(ctx, asCommand(config.ReloadCommand)); !failed(err) {
+		err = m.spawn(ctx, asCommand(config.ReloadCommand))
+		if err == nil || ctx.Err() != nil || errors.Is(err, bootstrap.ErrInterrupted) {
 			return err
 		}
-		m.warnf("rsyslog_not_reloaded", "rsyslog's service_reload_command failed: the step's log has its output")
+		m.warnf("rsyslog_not_reloaded", "rsyslog's service_reload_command failed: %v", err)
 		return nil
 	}
 	return []job{{summary: "set up rsyslog", input: config, slow: true, run: run}}

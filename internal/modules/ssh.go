@@ -1,6 +1,7 @@
 package modules
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -46,12 +47,16 @@ func (p *planner) editSSHD(ctx context.Context, m *machine, dropIn string, chang
 // restartSSHD has nothing to do in an ordinary boot, where sshd is still held
 // back, nor where a socket has yet to start it.
 func (p *planner) restartSSHD(ctx context.Context, m *machine) error {
-	units := []string{"ssh.service", "sshd.service"}
-	if name := p.SystemInfo.SSHServiceName; name != "" {
-		units = []string{strings.TrimSuffix(name, ".service") + ".service"}
-	}
 	if err := m.relabel(ctx); err != nil {
 		return err
 	}
-	return m.restartIfActive(ctx, units...)
+	return m.restartIfActive(ctx, p.sshdUnit())
+}
+
+func (p *planner) sshdUnit() string {
+	usual := "sshd"
+	if p.family() == debian {
+		usual = "ssh"
+	}
+	return strings.TrimSuffix(cmp.Or(p.SystemInfo.SSHServiceName, usual), ".service") + ".service"
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/rsa"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/crypto/ssh"
 
@@ -23,20 +21,6 @@ import (
 	"github.com/landfall-agent/landfall/internal/modules/sshfile"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
-
-// RSAKey is an RSA host key made ahead of need. Finding one takes longer than
-// all else before logins, so the daemon does it while it waits for the platform.
-type RSAKey struct {
-	once sync.Once
-	key  *rsa.PrivateKey
-	err  error
-}
-
-// Prepare makes the key, or waits for the call that is making it.
-func (k *RSAKey) Prepare() error {
-	k.once.Do(func() { k.key, k.err = rsa.GenerateKey(rand.Reader, 3072) })
-	return k.err
-}
 
 func hostKeyFile(kind string) string { return "/etc/ssh/ssh_host_" + kind + "_key" }
 
@@ -67,7 +51,7 @@ func (p *planner) setUpHostKeys(ctx context.Context, m *machine) error {
 	if p.HostKeys != (userdata.HostKeys{}) {
 		err = p.installHostKeys(ctx, m)
 	} else {
-		err = m.generateHostKeys(ctx, p.SSHGenKeyTypes)
+		err = m.generateHostKeys(ctx, p.earlyHostKeys(m))
 	}
 	return errors.Join(err, p.restartSSHD(ctx, m))
 }
@@ -108,22 +92,44 @@ func (m *machine) generateHostKeys(ctx context.Context, kinds []string) error {
 	if !m.exists("/etc/ssh") {
 		return nil // sshd's package makes its own, if it ever comes
 	}
-	fips := strings.TrimSpace(m.read("/proc/sys/crypto/fips_enabled")) == "1"
+	fips := m.isFIPS()
 	var errs []error
 	for _, kind := range kinds {
 		switch file := hostKeyFile(kind); {
 		case m.exists(file), fips && kind == "ed25519":
 		case !slices.Contains(usualHostKeys(), kind):
 			m.warnf("host_key_type", "no host key of type %s is made: ssh_genkeytypes takes rsa, ecdsa and ed25519", kind)
-		case fips:
-			// Only the system's own module is certified.
-			errs = append(errs, m.run(ctx, "ssh-keygen", "-q", "-t", kind, "-N", "", "-f", m.path(file)))
-			m.created = append(m.created, m.path(file))
+		case fips, kind == "rsa" && m.env.RSAKey == nil:
+			// Only the system's own module is certified, and it finds primes faster.
+			errs = append(errs, m.keygen(ctx, kind))
 		default:
 			errs = append(errs, m.generateHostKey(kind))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (m *machine) isFIPS() bool { return firstWord(m.read("/proc/sys/crypto/fips_enabled")) == "1" }
+
+// keygen works under another name, so that a crash leaves no half of a key.
+func (m *machine) keygen(ctx context.Context, kind string) error {
+	file := hostKeyFile(kind)
+	draft := file + ".landfall-new"
+	if err := m.remove(draft); err != nil {
+		return err
+	}
+	if err := m.run(ctx, "ssh-keygen", "-q", "-t", kind, "-N", "", "-f", m.path(draft)); err != nil {
+		return err
+	}
+	for _, half := range []struct {
+		suffix string
+		mode   os.FileMode
+	}{{".pub", 0o644}, {"", 0o600}} {
+		if err := errors.Join(m.write(file+half.suffix, m.read(draft+half.suffix), half.mode), m.remove(draft+half.suffix)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *machine) generateHostKey(kind string) error {
@@ -157,10 +163,6 @@ func (m *machine) newKey(kind string) (crypto.Signer, error) {
 		_, key, err := ed25519.GenerateKey(rand.Reader)
 		return key, err
 	}
-	ahead := m.env.RSAKey
-	if ahead == nil {
-		ahead = new(RSAKey)
-	}
-	err := ahead.Prepare()
-	return ahead.key, err
+	err := m.env.RSAKey.Prepare()
+	return m.env.RSAKey.key, err
 }

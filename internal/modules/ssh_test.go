@@ -3,6 +3,7 @@ package modules
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ func TestHostKeysAreOnesThatOpenSSHReads(t *testing.T) {
 	keygen := need.Program(t, "ssh-keygen")
 	s := newScratch(t)
 	s.write(hostKeyFile("ecdsa"), "the image's")
-	s.must(missingHostKeys().run(t.Context(), s.machine(Env{})))
+	s.must(missingHostKeys().run(t.Context(), s.machine(Env{RSAKey: new(RSAKey)})))
 	s.want(hostKeyFile("ecdsa"), "the image's")
 	for _, kind := range []string{"rsa", "ed25519"} {
 		public, err := exec.Command(keygen, "-y", "-f", s.path(hostKeyFile(kind))).Output()
@@ -43,5 +44,28 @@ func TestRootAsDefaultUserIsNotRedirected(t *testing.T) {
 	cfg, env := load(t, newScratch(t).distro, "{user: root, ssh_authorized_keys: [ssh-ed25519 A]}")
 	if grants := (&planner{cfg, env}).defaultGrants(); len(grants) != 1 || strings.Contains(grants[0].Options, "command=") {
 		t.Errorf("got %+v", grants)
+	}
+}
+
+func TestRSAWaitsOnlyWhereNothingNeedsIt(t *testing.T) {
+	for _, test := range []struct {
+		config, sshd string
+		prepared     *RSAKey
+		early        bool
+	}{
+		{config: "runcmd: [date]"},
+		{config: "runcmd: [date]", prepared: new(RSAKey), early: true},
+		{config: "runcmd: [date]", sshd: "HostKey /etc/ssh/ssh_host_rsa_key", early: true},
+		{config: "runcmd: [[cat, /etc/ssh/ssh_host_rsa_key.pub]]", early: true},
+		{config: "#!/bin/sh\nssh-keyscan localhost", early: true},
+		{config: "ssh_genkeytypes: [rsa]", early: true},
+	} {
+		s := newScratch(t)
+		s.write("/etc/ssh/sshd_config", test.sshd)
+		cfg, env := load(t, s.distro, test.config)
+		env.RSAKey = test.prepared
+		if kinds := (&planner{cfg, env}).earlyHostKeys(s.machine(env)); slices.Contains(kinds, "rsa") != test.early {
+			t.Errorf("%+v: got %q", test, kinds)
+		}
 	}
 }
