@@ -1,3 +1,3 @@
 #cloud-config
-# shows: groups of ops: ops
-user: {name: ops, sudo: null, groups: null}
+# shows: user: ops:1000
+user: {name: ops, sudo: null}
