@@ -290,3 +290,16 @@ func TestBackoffIsJitteredAndCapped(t *testing.T) {
 		t.Errorf("the first pauses are alike: %v", firsts)
 	}
 }
+
+func TestServerFollowsResolvConfAtOnce(t *testing.T) {
+	const conf = "# generated\nnameserver 127.0.0.53\nnameserver ::2\noptions edns0\n"
+	for _, test := range []struct{ chosen, conf, want string }{
+		{"[::1]:53", conf, "127.0.0.53:53"},
+		{"[::2]:53", conf, "[::2]:53"},
+		{"[::1]:53", "nameserver\nnameserver nonsense\n", "[::1]:53"},
+	} {
+		if got := currentServer(test.chosen, []byte(test.conf)); got != test.want {
+			t.Errorf("for %s and %q, got %s", test.chosen, test.conf, got)
+		}
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -59,7 +60,10 @@ func srvName(domain string) string { return "_landfall._tcp." + strings.TrimSuff
 // interruptible returns a resolver that stops when it is cancelled. Go's own waits
 // out a silent server, which would hold up a round that is already won.
 func interruptible(resolver *net.Resolver) *net.Resolver {
-	dial := new(net.Dialer).DialContext
+	dial := func(ctx context.Context, network, server string) (net.Conn, error) {
+		conf, _ := os.ReadFile(resolvConf) // without it, Go's choice stands
+		return new(net.Dialer).DialContext(ctx, network, currentServer(server, conf))
+	}
 	if resolver != nil && resolver.Dial != nil {
 		dial = resolver.Dial
 	}

@@ -59,6 +59,7 @@ type Registry struct {
 	// id is new with each process, as are the tunnels that it holds.
 	id string
 
+	greetings  gate
 	admissions chan struct{}
 	upkeepNow  chan struct{}
 	flushNow   chan struct{}
@@ -97,6 +98,7 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 		store:      db,
 		ca:         ca,
 		id:         rand.Text(),
+		greetings:  make(gate, maxGreetings),
 		admissions: make(chan struct{}, maxAdmissions),
 		upkeepNow:  make(chan struct{}, 1),
 		flushNow:   make(chan struct{}, 1),

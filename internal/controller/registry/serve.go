@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -72,7 +73,7 @@ func (r *Registry) accept(ctx context.Context, listener net.Listener) error {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			r.workers.Go(func() { r.handle(ctx, tls.Server(conn, config)) })
+			r.workers.Go(func() { r.handle(ctx, conn, config) })
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // the listener was closed on purpose
 		case errors.Is(err, net.ErrClosed):
@@ -88,9 +89,22 @@ func (r *Registry) accept(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-func (r *Registry) handle(ctx context.Context, conn *tls.Conn) {
-	defer conn.NetConn().Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })()
+func (r *Registry) handle(ctx context.Context, raw net.Conn, config *tls.Config) {
+	defer raw.Close()
+	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
+	leave := func() {}
+	defer func() { leave() }()
+	// The turn is taken once the peer has spoken, and before any cryptography.
+	conn := tls.Server(raw, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.Contains(hello.SupportedProtos, tunnel.NodeProtocol) {
+			endTurn, err := r.greetings.enter(ctx, turnPatience, turnPatience)
+			if err != nil {
+				return nil, err
+			}
+			leave = endTurn
+		}
+		return config, nil
+	}})
 	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
 	if err := conn.HandshakeContext(ctx); err != nil {
 		// Routine: a node races several replicas, and drops the slower ones.
@@ -99,7 +113,7 @@ func (r *Registry) handle(ctx context.Context, conn *tls.Conn) {
 	}
 	switch conn.ConnectionState().NegotiatedProtocol {
 	case tunnel.NodeProtocol:
-		r.serveNode(ctx, conn)
+		r.serveNode(ctx, conn, leave)
 	case tunnel.RelayProtocol:
 		r.serveRelay(ctx, conn)
 	}

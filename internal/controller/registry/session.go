@@ -28,13 +28,15 @@ type session struct {
 	renewAt   time.Time
 }
 
-func (r *Registry) serveNode(ctx context.Context, conn *tls.Conn) {
+// serveNode calls greeted once the node is admitted or refused.
+func (r *Registry) serveNode(ctx context.Context, conn *tls.Conn, greeted func()) {
 	s := &session{id: rand.Text(), open: make(chan struct{})}
 	r.mu.Lock()
 	r.sessions[s.id] = s
 	r.mu.Unlock()
 	opened := r.greet(ctx, s, conn)
 	close(s.open)
+	greeted()
 	if !opened {
 		// If the database has this session after all, upkeep finds it with no tunnel.
 		r.mu.Lock()
