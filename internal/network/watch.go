@@ -22,7 +22,7 @@ func Watch(ctx context.Context, changed func()) error {
 	for {
 		gained, err := nextEvent(ctx, events)
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // the end of ctx is how a watch is meant to stop
+			return nil
 		}
 		if err != nil {
 			return fmt.Errorf("cannot watch the network: %w", err)

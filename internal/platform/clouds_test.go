@@ -345,3 +345,19 @@ func TestDiagnoseChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestAnEC2ImitationNeedsNoTokenAndMayListWhatItLacks(t *testing.T) {
+	inBubble(t, func(w *world) {
+		w.firmware(map[string]string{"sys_vendor": "e24cloud"})
+		pages := map[string]string{"/latest/meta-data/": "instance-id\nkernel-id", "/latest/meta-data/instance-id": "i-1"}
+		w.serve("169.254.169.254:80", http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			if pages[r.URL.Path] == "" {
+				rw.WriteHeader(http.StatusNotFound)
+			}
+			fmt.Fprint(rw, pages[r.URL.Path])
+		}))
+		if id := w.boot().Instance.ID; id != "i-1" {
+			w.Errorf("the id is %s", id)
+		}
+	})
+}

@@ -121,8 +121,8 @@ func (s *session) awaitDrives(ctx context.Context, done func() bool) bool {
 			select {
 			case event := <-events:
 				changed = event.Has(fsnotify.Create) && s.machine.has("/sys/class/block/"+strings.TrimPrefix(event.Name, s.machine.root+"/dev/"))
-			case <-overflows:
-				changed = true
+			case err := <-overflows:
+				changed = err != nil
 			case <-recheck.C:
 				changed = true
 			case <-ctx.Done():

@@ -18,7 +18,7 @@ func EC2(i Instance) *Cloud {
 		"placement/availability-zone": "eu-west-1b", "placement/region": "eu-west-1",
 		"iam/info": `{"Code": "Success"}`, "iam/security-credentials/role": `{"SecretAccessKey": "must not be read"}`,
 		"public-keys/0/openssh-key":  i.Key + "\n",
-		"events/maintenance/history": "", // listed, yet 404
+		"events/maintenance/history": "[]",
 	}
 	for n, nic := range i.NICs {
 		dir := "network/interfaces/macs/" + nic.MAC + "/"
