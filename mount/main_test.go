@@ -18,14 +18,14 @@ import (
 
 const mib = testimage.MiB
 
-// TestMain moves root's tests into a mount namespace with an empty /dev, so that the
-// engine can see no disk but theirs, and no mount outlasts them.
+// TestMain moves root's tests into namespaces with an empty /dev, so that the engine
+// can see no disk and no process but theirs, and nothing outlasts them.
 func TestMain(m *testing.M) {
 	const inside = "LANDFALL_TEST_NAMESPACE"
 	if os.Geteuid() == 0 && os.Getenv(inside) == "" {
 		cmd := exec.Command("/proc/self/exe", os.Args[1:]...)
 		cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), inside+"=1"), os.Stdout, os.Stderr
-		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNS}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID, Unshareflags: unix.CLONE_NEWNS}
 		if err := cmd.Run(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
@@ -42,8 +42,10 @@ func TestMain(m *testing.M) {
 }
 
 func isolate() error {
-	if err := errors.Join(unix.Mount("tmpfs", "/dev", "tmpfs", 0, "mode=755"), unix.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755")); err != nil {
-		return err
+	for dir, kind := range map[string]string{"/dev": "tmpfs", "/run": "tmpfs", "/proc": "proc"} {
+		if err := unix.Mount(kind, dir, kind, 0, ""); err != nil {
+			return fmt.Errorf("cannot mount %s: %w", dir, err)
+		}
 	}
 	failures := []error{os.MkdirAll("/dev/disk/by-id", 0o755)}
 	for name, number := range map[string]uint64{

@@ -108,8 +108,14 @@ func List() ([]Device, error) {
 		return nil, fmt.Errorf("cannot list block devices: %w", err)
 	}
 	links := linksByID()
+	nodes, _ := os.ReadDir("/dev")
 	var devices []Device
 	for _, entry := range entries {
+		// Looking for a node costs far less than sysfs, and a host may have hundreds of devices.
+		node := strings.ReplaceAll(entry.Name(), "!", "/")
+		if !strings.Contains(node, "/") && !slices.ContainsFunc(nodes, func(n os.DirEntry) bool { return strings.HasPrefix(n.Name(), node) }) {
+			continue
+		}
 		disk := read(filepath.Join("/sys/block", entry.Name()), "/dev")
 		if disk.Size == 0 {
 			continue
