@@ -126,7 +126,7 @@ func markIfFresh(dir *os.Root) bool {
 func (t *tending) claim(ctx context.Context) error {
 	label := make([]byte, 256)
 	if n, _ := unix.Getxattr(t.Path, "security.selinux", label); strings.Contains(string(label[:max(n, 0)]), "unlabeled_t") {
-		t.label(ctx, t.Path)
+		t.label(ctx, t.Path, t.Path+"/lost+found")
 	}
 	for _, h := range t.homes {
 		if err := t.claimHome(ctx, h); err != nil && ctx.Err() == nil && (h.create || !errors.Is(err, fs.ErrNotExist)) {
