@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
@@ -67,22 +65,24 @@ func TestOperationWithNoResultIsAnError(t *testing.T) {
 }
 
 func TestFitAlwaysFits(t *testing.T) {
-	text := rapid.Custom(func(t *rapid.T) string {
-		return strings.Repeat(rapid.SampledFrom([]string{"a", "é", "\x00"}).Draw(t, "unit"), rapid.SampledFrom([]int{0, 5, 5, 200, 45000}).Draw(t, "length"))
-	})
-	rapid.Check(t, func(t *rapid.T) {
-		s := status.Status{Condition: status.Condition{State: status.Failed, Reason: text.Draw(t, "reason")}, Platform: text.Draw(t, "platform")}
-		step := status.Step{Name: text.Draw(t, "name"), LogTail: []string{text.Draw(t, "line")}}
-		for range rapid.IntRange(0, 3).Draw(t, "steps") {
-			s.Steps = append(s.Steps, step)
-		}
-		line := step.LogTail[0]
+	huge := strings.Repeat("é\x00", MaxFrame/8) // eight bytes each in JSON
+	for name, s := range map[string]status.Status{
+		"reason":   {Condition: status.Condition{Reason: huge}},
+		"platform": {Platform: huge},
+		"name":     {Steps: []status.Step{{Name: huge}}},
+		"log":      {Steps: []status.Step{{LogTail: []string{huge}}}},
+		"checks":   {Checks: make([]status.Check, 5000)},
+	} {
+		s.State = status.Failed
+		before, _ := json.Marshal(s)
 		fitted := Fit(s)
-		encoded, _ := json.Marshal(Hello{Token: sample.Encode(), Status: fitted})
-		if len(encoded) > MaxFrame || fitted.State != status.Failed || step.LogTail[0] != line {
-			t.Fatalf("%d bytes in state %s, or the original was changed", len(encoded), fitted.State)
+		if encoded, _ := json.Marshal(Hello{Token: sample.Encode(), Status: fitted}); len(encoded) > MaxFrame || fitted.State != status.Failed {
+			t.Errorf("%s: %d bytes in state %s", name, len(encoded), fitted.State)
 		}
-	})
+		if after, _ := json.Marshal(s); !bytes.Equal(before, after) {
+			t.Errorf("%s: the original was changed", name)
+		}
+	}
 }
 
 func FuzzReceive(f *testing.F) {
