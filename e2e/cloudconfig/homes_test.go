@@ -68,7 +68,9 @@ func TestOwnerGetsInToMendBrokenUserData(t *testing.T) {
 	m.WaitSettled(status.Ready)
 
 	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\nusers: [\n")
-	m.Reboot()
+	m.Shutdown()
+	m.Detach(home)
+	m.Start()
 	m.WaitSettled(status.Failed)
 	m.MustSSH("dev", "! touch /home/dev/lost")
 

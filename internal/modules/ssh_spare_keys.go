@@ -53,8 +53,8 @@ func planSpareKeys(p *planner) []job {
 	return append([]job{{per: userdata.PerBoot, summary: "accept the owners' keys until their homes are mounted", input: grants, run: run}}, withdrawals...)
 }
 
-// savedKeys are the spare keys for a boot in which the user-data cannot be used,
-// and no volume of its own is mounted.
+// savedKeys are the spare keys for when there is no step to work them out: after
+// the boot, or in one whose user-data cannot be used.
 type savedKeys struct {
 	Instance string                `json:"instance"`
 	Users    map[string]savedOwner `json:"users"`
@@ -69,18 +69,35 @@ func planSavedKeys(p *planner) []job {
 	if !p.env.has(path.Join(stateDir, savedKeysNote)) {
 		return nil
 	}
-	run := func(_ context.Context, m *machine) error {
-		var saved savedKeys
-		if err := json.Unmarshal([]byte(m.recall(savedKeysNote)), &saved); err != nil {
-			return fmt.Errorf("the saved SSH keys are damaged, until the next boot with sound user-data: %w", err)
-		}
-		id := m.env.Instance.ID
-		return m.setSpareKeys(saved, func(_ string, owner savedOwner) bool {
-			mounted, _ := mountinfo.Mounted(m.path(owner.Volume)) // an error says that there is no such path
-			return !mounted && (id == "" || id == saved.Instance)
-		})
+	return []job{{part: "saved", per: userdata.PerBoot, summary: "accept the last known keys of owners whose homes are missing", run: syncSpareKeys}}
+}
+
+// SyncSpareKeys offers the last known keys of exactly those owners whose volume is
+// not mounted. It is for when volumes come and go after the boot.
+func SyncSpareKeys(ctx context.Context, env Env) error {
+	m := &machine{root: "/", env: env}
+	return m.do(ctx, syncSpareKeys)
+}
+
+func syncSpareKeys(_ context.Context, m *machine) error {
+	text := m.recall(savedKeysNote)
+	if text == "" {
+		return nil
 	}
-	return []job{{part: "saved", per: userdata.PerBoot, summary: "accept the last known keys of owners whose homes are missing", run: run}}
+	var saved savedKeys
+	if err := json.Unmarshal([]byte(text), &saved); err != nil {
+		return fmt.Errorf("the saved SSH keys are damaged, until the next boot with sound user-data: %w", err)
+	}
+	return m.setSpareKeys(saved, func(_ string, owner savedOwner) bool {
+		if id := m.env.Instance.ID; id != "" && id != saved.Instance {
+			return false
+		}
+		if volume := m.env.volumeOf(owner.Volume); volume.Path == owner.Volume {
+			return !m.env.Mounted(volume.Name)
+		}
+		mounted, _ := mountinfo.Mounted(m.path(owner.Volume)) // an error says that there is no such path
+		return !mounted
+	})
 }
 
 // setSpareKeys leaves in spareKeysDir the keys that are needed, and no others.

@@ -69,3 +69,22 @@ func TestRSAWaitsOnlyWhereNothingNeedsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestSpareKeysFollowTheVolume(t *testing.T) {
+	s := newScratch(t)
+	_, env := load(t, s.distro, homeVolume)
+	s.must(syncSpareKeys(t.Context(), s.machine(env)))
+	s.write(stateDir+"/"+savedKeysNote, `{"instance": "i-1", "users": {"dev": {"volume": "/home/dev", "keys": "key"}}}`)
+	for _, test := range []struct {
+		instance         string
+		mounted, offered bool
+	}{{"i-1", false, true}, {"i-1", true, false}, {"", false, true}, {"i-2", false, false}} {
+		env.Instance.ID, env.Mounted = test.instance, func(string) bool { return test.mounted }
+		s.must(syncSpareKeys(t.Context(), s.machine(env)))
+		if test.offered {
+			s.want(spareKeysDir+"/dev", "key")
+		} else {
+			s.wantNo(spareKeysDir + "/dev")
+		}
+	}
+}
