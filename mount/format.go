@@ -18,8 +18,10 @@ type FormatOptions struct {
 	Command func(device string) []string
 	// AnyPartition makes a partitioned disk stand for one of its partitions: that
 	// with this Type and Label, else the first blank one, else the only one. It is a
-	// search for the filesystem, so one with this Type and Label is never overwritten.
+	// search for a place, so Overwrite then spares all that has a signature, unless
+	// its type is Replace.
 	AnyPartition bool
+	Replace      string
 	Consent      Consent
 }
 
@@ -38,7 +40,8 @@ func Format(ctx context.Context, id string, options FormatOptions) (content Cont
 	if err != nil {
 		return Content{}, false, err
 	}
-	if options.AnyPartition && options.Label != "" && found.Doubt == 0 && found.Type == options.Type && found.Label == options.Label {
+	unsigned := found.Doubt == probe.Unrecognised || found.Doubt == probe.Random
+	if options.AnyPartition && !unsigned && (options.Replace == "" || found.Type != options.Replace) {
 		options.Consent.Overwrite = false
 	}
 	if verdict := decide(found, options.Consent); verdict == write || verdict == destroy {

@@ -26,7 +26,7 @@ type Share struct {
 }
 
 // Partition writes a table on a disk that is blank, or that Consent gives up. A
-// table of this type with this many partitions is always kept, and so is one with
+// table of either type with this many partitions is always kept, and so is one with
 // more if a single partition is asked for. Its results are those of Format.
 func Partition(ctx context.Context, id string, options PartitionOptions) (content Content, made bool, err error) {
 	l, err := lockID(ctx, id)
@@ -46,7 +46,7 @@ func Partition(ctx context.Context, id string, options PartitionOptions) (conten
 		return contentOf(found), false, nil
 	}
 	present := len(found.Table.Partitions)
-	if present > 0 && found.Doubt == 0 && found.Type == options.Type && (present == wanted || wanted == 1) {
+	if present > 0 && found.Doubt == 0 && (present == wanted || wanted == 1) {
 		options.Consent.Overwrite = false
 	}
 	if verdict := decide(found, options.Consent); verdict == refuse {

@@ -44,15 +44,33 @@ func TestPartitionThenFormat(t *testing.T) {
 					t.Errorf("made again: %v, %v", made, err)
 				}
 			}
-			again := FormatOptions{Type: "ext4", Label: "data", AnyPartition: true, Consent: Consent{Overwrite: true}}
-			if _, made, err := Format(t.Context(), d.id, again); made || err != nil {
-				t.Errorf("overwrote what it was to look for: %v, %v", made, err)
+			options.Type = map[string]string{"dos": "gpt", "gpt": "dos"}[c.table]
+			if _, made, err := Partition(t.Context(), d.id, options); made || err != nil {
+				t.Errorf("made again as %s: %v, %v", options.Type, made, err)
 			}
 			d.wantUnchanged(before)
 			if m := d.mount(); m.Device != d.path+"p2" {
 				t.Errorf("mounted %s", m.Device)
 			}
 		})
+	}
+}
+
+func TestASearchOverwritesOnlyWhatItIsToReplace(t *testing.T) {
+	d := newDisk(t, "disk", testimage.Blank(mib))
+	options := FormatOptions{Type: "ext4", Label: "new", AnyPartition: true, Replace: "ntfs", Consent: Consent{Overwrite: true}}
+	for _, image := range []*testimage.Image{
+		testimage.Get(t, "ext4"), testimage.Get(t, "btrfs"), testimage.Get(t, "luks1"), testimage.Get(t, "gpt").Overlay(mib, testimage.Get(t, "ext4")),
+	} {
+		d.load(image)
+		if content, made, err := Format(t.Context(), d.id, options); made || err != nil {
+			t.Errorf("got %+v, made %v, %v", content, made, err)
+		}
+		d.wantUnchanged(image)
+	}
+	d.load(testimage.Get(t, "ntfs"))
+	if content, made, err := Format(t.Context(), d.id, options); !made || content.Type != "ext4" {
+		t.Errorf("got %+v, made %v, %v", content, made, err)
 	}
 }
 

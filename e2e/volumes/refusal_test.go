@@ -82,8 +82,8 @@ func TestOverwriteActsOnceAndNeverOnAFormerHome(t *testing.T) {
 	spec := rig.Spec{Disks: []*rig.Disk{home, scratch, noise}, UserData: `#cloud-config
 users: [{name: dev}]
 fs_setup:
-  - {device: /dev/disk/by-id/scsi-0DO_Volume_home, filesystem: ext4, overwrite: true}
-  - {device: /dev/disk/by-id/scsi-0DO_Volume_scratch, filesystem: ext4, overwrite: true}
+  - {device: /dev/disk/by-id/scsi-0DO_Volume_home, partition: none, filesystem: ext4, overwrite: true}
+  - {device: /dev/disk/by-id/scsi-0DO_Volume_scratch, partition: none, filesystem: ext4, overwrite: true}
 mounts:
   - [/dev/disk/by-id/scsi-0DO_Volume_home, /home/dev]
   - [/dev/disk/by-id/scsi-0DO_Volume_scratch, /scratch]

@@ -85,12 +85,16 @@ func partitioning(cfg *userdata.Config, disk userdata.DiskSetup) *setup {
 
 func formatting(cfg *userdata.Config, fs userdata.FSSetup) *setup {
 	id := deviceID(cfg, fs.Device)
-	if _, _, dotted := cutNumber(fs.Device); !dotted && isNumber(fs.Partition) {
+	_, _, dotted := cutNumber(fs.Device)
+	if !dotted && isNumber(fs.Partition) {
 		id = partitionID(id, fs.Partition)
 	}
 	options := mount.FormatOptions{
 		Type: fs.Filesystem, Label: fs.Label, Args: fs.ExtraOpts,
-		AnyPartition: fs.Partition != "none" && !isNumber(fs.Partition),
+		AnyPartition: !dotted && fs.Partition != "none" && !isNumber(fs.Partition),
+	}
+	if fs.Partition != "auto" { // with which cloud-init ignores it
+		options.Replace = fs.ReplaceFS
 	}
 	if !fs.Cmd.IsZero() {
 		options.Command = func(device string) []string { return customMkfs(fs, device) }
@@ -102,7 +106,7 @@ func formatting(cfg *userdata.Config, fs userdata.FSSetup) *setup {
 			return "", err
 		}
 		if consent.Overwrite {
-			return id + " already has this filesystem and label, and was not overwritten; that needs partition: none or a number", nil
+			return fmt.Sprintf("%s holds %s, and was kept: as in cloud-init, overwrite: true needs partition: none or a number", id, content.Type), nil
 		}
 		if content.Type == cmp.Or(fs.Filesystem, content.Type) && content.Label == cmp.Or(fs.Label, content.Label) {
 			return "", nil
