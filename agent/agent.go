@@ -102,6 +102,7 @@ func Run(ctx context.Context, options Options) error {
 		close(d.configured)
 		d.tasks.Go(func() { d.watchNetwork(ctx) })
 		d.tasks.Go(func() { d.report(ctx) })
+		d.tasks.Go(func() { d.keepOwnersKeys(ctx) })
 		d.startBoot()
 	}
 	<-ctx.Done()

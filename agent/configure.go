@@ -38,6 +38,7 @@ type setup struct {
 
 	volumes []volumes.Volume
 	mounts  *volumes.Manager
+	env     modules.Env
 	steps   *stepper
 }
 
@@ -88,11 +89,12 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.steps.load(runner, s.plan(runner, modules.Env{
+	s.env = modules.Env{
 		Instance: s.instance, Volumes: s.volumes, Root: os.DirFS("/"), Systemd: d.systemd,
 		Mounted: s.mounts.Mounted, HomeOwner: s.mounts.HomeOwner, RSAKey: hostKey,
 		RebootScheduled: func(reason string) { d.remember(func(r *remembered) { r.Reboot = reason }) },
-	}))
+	}
+	s.steps.load(runner, s.plan(runner))
 	if !s.problem.isSet() {
 		d.showFindings(plan.UnusedOverrides(s.config, s.steps.plan))
 	}
@@ -190,11 +192,11 @@ func (d *daemon) openJournal(ctx context.Context, s *setup) (*bootstrap.Runner, 
 // plan returns the steps to run. Without the user-data, the image's settings stand
 // in for it so that someone can get in, but they must not undo what the user-data
 // once did, such as by bringing back the default user.
-func (s *setup) plan(runner *bootstrap.Runner, env modules.Env) []plan.Step {
+func (s *setup) plan(runner *bootstrap.Runner) []plan.Step {
 	if s.unconfigured || s.unknown || s.problem.isSet() && runner.Provisioned() {
-		return plan.BuiltIn(modules.Unconfigured(env))
+		return plan.BuiltIn(modules.Unconfigured(s.env))
 	}
-	steps := plan.Steps(s.config, env)
+	steps := plan.Steps(s.config, s.env)
 	for i := range steps {
 		steps[i].Provisional = s.problem.isSet()
 	}

@@ -3,6 +3,7 @@
 package steps
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +16,8 @@ const homeIsMounted = "mountpoint -q /home/dev && echo yes || echo no"
 func bootWithHome(t *testing.T, more string) *rig.Machine {
 	t.Parallel()
 	r := rig.New(t)
-	return r.Boot(rig.Spec{UserData: withHome + more, Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB)}})
+	withKey := strings.Replace(withHome, "name: dev,", "name: dev, ssh_authorized_keys: ["+r.SSHKey()+"],", 1)
+	return r.Boot(rig.Spec{UserData: withKey + more, Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB)}})
 }
 
 // drainWithin runs a drain, and holds it to the promise that it ends in time.
@@ -40,10 +42,12 @@ func TestDrainOfABusyVolume(t *testing.T) {
 	wantExit(t, m.Exec("agent drain"), 0, "safe to detach")
 	wantExit(t, m.Exec("agent status"), 3, "drained")
 	m.Want(homeIsMounted+"; touch /home/dev/lost 2>/dev/null || echo guarded", "no\nguarded")
+	m.MustSSH("dev", "true") // or nobody could get in to resume
 
 	m.Must("agent resume")
 	m.WaitSettled(status.Ready)
 	m.Want("xargs </home/dev/log; systemctl is-active landfall-ready.target", "saved saved\nactive")
+	m.WaitFor("test ! -e /etc/ssh/landfall_keys/dev")
 	m.Must("agent drain")
 	m.Reboot()
 	m.WaitSettled(status.Ready)
