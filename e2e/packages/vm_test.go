@@ -12,7 +12,7 @@ import (
 
 // On an overlay, files seem to be on another device than their folder, so setfiles would
 // not come to them by itself.
-const labelEverything = "{ echo /; find / -xdev ! -type d; } | setfiles -F -m -f - /etc/selinux/default/contexts/files/file_contexts"
+const labelEverything = "rm /.autorelabel; { echo /; find / -xdev ! -type d; } | setfiles -F -m -f - /etc/selinux/default/contexts/files/file_contexts"
 
 // One boot serves two needs for a real kernel: SELinux, and the firmware's UUID by which
 // the clone of an image that was not sealed is noticed.
@@ -52,6 +52,7 @@ landfall:
 		t.Errorf("no warning that the image was not sealed: %v", s.Warnings)
 	}
 	m.Want("stat -c %C /home/dev/.ssh/authorized_keys /etc/ssh/ssh_host_ed25519_key | cut -d: -f3", "ssh_home_t\nsshd_key_t")
-	m.Want(`restorecon -Rnv /home /var/www /var/lib/cloud /var/lib/landfall /var/log/landfall \
+	// .landfall keeps the label that it inherits, as docs/images.md says.
+	m.Want(`restorecon -Rnv -e /home/dev/.landfall /home /var/www /var/lib/cloud /var/lib/landfall /var/log/landfall \
 		/etc/ssh /etc/sudoers.d /etc/systemd/network /etc/hostname /etc/hosts /etc/localtime /etc/passwd /etc/shadow /etc/fstab`, "")
 }
