@@ -33,7 +33,7 @@ func (d *decoder) warnOfKernelName(device string, at place) {
 func (d *decoder) warnOfOverwrite(overwrite *bool) {
 	if *overwrite {
 		d.warnf(d.places[overwrite], codeOverwrite,
-			"destroys what the device holds, on every new instance; a blank device is set up without it")
+			"can destroy what the device holds, on every new instance; a blank device is set up without it")
 	}
 }
 
