@@ -35,6 +35,7 @@ package: build ## write debs, rpms and SHA256SUMS to dist/, for each of ARCHES
 	done
 	cd dist && sha256sum *.deb *.rpm >SHA256SUMS
 
+# The folder and the version are those that e2e/rig looks for.
 demo: ## boot a machine, destroy it, and find its home on the next
 	@scripts/install-needs demo
 	@echo 'Building the programs and the package (the first time takes a minute or two)'
