@@ -49,11 +49,11 @@ func (d *daemon) hold(ctx context.Context, name string) error {
 }
 
 // awaitPlatform shows what stage 1 is waiting for. If that may be a network which
-// NetworkManager is to bring up, it must not be kept from starting.
+// NetworkManager or ifupdown is to bring up, they must not be kept from basic.target.
 func (d *daemon) awaitPlatform(ctx context.Context, why cause) {
 	d.board.block(why)
 	if open := d.board.read().released; open[networkGate] && !open[guardGate] {
-		if jobs, _ := d.systemd.Jobs(ctx); hasJob(jobs, "NetworkManager.service") {
+		if jobs, _ := d.systemd.Jobs(ctx); hasJob(jobs, "NetworkManager.service") || hasJob(jobs, "networking.service") {
 			d.release(guardGate)
 		}
 	}
