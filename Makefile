@@ -35,11 +35,11 @@ package: build ## write debs, rpms and SHA256SUMS to dist/, for each of ARCHES
 	done
 	cd dist && sha256sum *.deb *.rpm >SHA256SUMS
 
-# The folder and the version are those that e2e/rig looks for.
+# The folder and the version are those that e2e/internal/rig looks for.
 demo: ## boot a machine, destroy it, and find its home on the next
 	@scripts/install-needs demo
 	@echo 'Building the programs and the package (the first time takes a minute or two)'
-	@CGO_ENABLED=0 go build -trimpath -o bin/demo ./demo
+	@CGO_ENABLED=0 go build -trimpath -o bin/demo ./e2e/demo
 	@$(MAKE) --silent BIN=bin/test VERSION=0.0.1 bin/test/agent bin/test/landfall-controller
 	@BIN=bin/test COMPRESSION=none scripts/package landfall 0.0.1 amd64 bin/test deb >/dev/null
 	@scripts/as-root env LANDFALL_PREBUILT=1 bin/demo

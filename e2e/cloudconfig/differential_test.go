@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 )
 
 // A case is a file of user-data, whose comments direct the test:

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 )
 
 // hash is of the password "open sesame".

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 )
 
 // settle is long enough for the back-off to be reset, and heartbeats to be under way.

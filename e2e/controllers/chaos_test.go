@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 )
 
 func TestFleetJoinsWhileEveryReplicaIsReplaced(t *testing.T) {

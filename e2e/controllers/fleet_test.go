@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/uplink"
 	"github.com/landfall-agent/landfall/internal/uplink/uplinktest"

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 )
 

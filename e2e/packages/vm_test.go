@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 )
 

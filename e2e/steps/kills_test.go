@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 )
 

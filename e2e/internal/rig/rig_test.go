@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/landfall-agent/landfall/e2e/rig"
+	"github.com/landfall-agent/landfall/e2e/internal/rig"
 )
 
 var bare = rig.Image{Provisioner: rig.Nothing}

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/landfall-agent/landfall/e2e/rig/guest"
+	"github.com/landfall-agent/landfall/e2e/internal/rig/guest"
 	"golang.org/x/sys/unix"
 )
 

@@ -9,10 +9,10 @@ import (
 	"net"
 	"sync"
 
-	"github.com/landfall-agent/landfall/e2e/rig/guest"
+	"github.com/landfall-agent/landfall/e2e/internal/rig/guest"
 )
 
-// A channel runs commands in a VM, through the helper in e2e/rig/guest.
+// A channel runs commands in a VM, through the helper in e2e/internal/rig/guest.
 type channel struct {
 	conn   net.Conn
 	closed chan struct{}

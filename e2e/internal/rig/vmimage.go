@@ -26,9 +26,9 @@ func (r *Rig) kernelLayer(suite string) string {
 // initramfs holds the guest program and the driver of the root disk, and nothing else.
 func (r *Rig) initramfs(kernel string) string {
 	r.t.Helper()
-	return r.cached("initramfs", append(r.sources("e2e/rig/guest"), kernel), func(dir string) {
+	return r.cached("initramfs", append(r.sources("e2e/internal/rig/guest"), kernel), func(dir string) {
 		r.check(os.MkdirAll(dir, 0o755))
-		r.build("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+"/init", "./e2e/rig/guest/init")
+		r.build("env", "CGO_ENABLED=0", "go", "build", "-trimpath", "-ldflags=-s -w", "-o", dir+"/init", "./e2e/internal/rig/guest/init")
 		r.build("sh", "-ec", `cd "$1"
 			cp "$2"/modules/usr/lib/modules/*/kernel/drivers/block/virtio_blk.ko .
 			printf '%s\n' init virtio_blk.ko | cpio --quiet -o -H newc >initramfs`, "sh", dir, kernel)
