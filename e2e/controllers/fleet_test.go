@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ type fleetSpec struct {
 
 // fleetState is what the nodes themselves say.
 type fleetState struct {
-	// Connected counts the nodes by controller, and Problems the others by code.
+	// Connected counts the nodes by controller, and Problems the others by cause.
 	Connected, Problems map[string]int
 	// After holds, for each tunnel made since the time asked about, how long after it.
 	After []time.Duration
@@ -119,7 +120,7 @@ func (f *fleetProcess) state(since time.Time) fleetState {
 	state := fleetState{Connected: map[string]int{}, Problems: map[string]int{}}
 	for _, link := range f.links {
 		if link.State != status.Connected {
-			state.Problems[link.Code]++
+			state.Problems[link.Code+" "+link.Reason[strings.LastIndex(link.Reason, ":")+1:]]++
 			continue
 		}
 		state.Connected[link.Address]++
@@ -138,6 +139,8 @@ type fleet struct {
 }
 
 func newFleet(t testing.TB, r *rig.Rig, spec fleetSpec) *fleet {
+	// Real nodes have an address each, and do not compete for its ports.
+	r.Must("sh", "-ec", "cd /proc/sys/net/ipv4; echo 10000 65535 >ip_local_port_range; echo 0 >tcp_max_tw_buckets")
 	// In memory: real nodes have a disk each.
 	var err error
 	spec.StateDir, err = os.MkdirTemp("/dev/shm", "landfall-fleet-")
