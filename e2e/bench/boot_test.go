@@ -56,9 +56,10 @@ func compareBoots(b *testing.B, inVM bool) {
 	medians := map[string][2]float64{}
 	for _, way := range ways {
 		b.Run(way.name, func(b *testing.B) {
+			r := rig.New(b)
 			var first, later []float64
 			for range rounds {
-				one, two := bootTwice(b, way.provisioner, inVM)
+				one, two := bootTwice(b, r, way.provisioner, inVM)
 				first, later = append(first, one), append(later, two)
 			}
 			b.Logf("first boots %.3f s, later boots %.3f s", first, later)
@@ -74,8 +75,7 @@ func compareBoots(b *testing.B, inVM bool) {
 	}
 }
 
-func bootTwice(b *testing.B, provisioner rig.Provisioner, inVM bool) (first, later float64) {
-	r := rig.New(b)
+func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool) (first, later float64) {
 	spec := rig.Spec{Image: rig.Image{Provisioner: provisioner}, UserData: userData(r.SSHKey())}
 	if provisioner == rig.Nothing {
 		spec = bare()
