@@ -165,3 +165,26 @@ packages: [test-app]
 		t.Error("the mirror never failed")
 	}
 }
+
+func TestVendorScriptsRunBeforeTheUsers(t *testing.T) {
+	t.Parallel()
+	for userData, want := range map[string]string{
+		"#!/bin/sh\necho user >>/root/ran\n":                                              "vendor user",
+		"#cloud-config\nvendor_data: {enabled: false}\nruncmd: [echo user >>/root/ran]\n": "user",
+	} {
+		m := rig.New(t).Boot(rig.Spec{UserData: userData, Seed: map[string]string{"vendor-data": "#!/bin/sh\necho vendor >>/root/ran\n"}})
+		m.WaitSettled(status.Ready)
+		m.Want("xargs </root/ran", want)
+	}
+}
+
+func TestAgentRestartedByAPackageThatItInstalls(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Publish(rig.Package{Name: "restarter", Files: map[string]string{
+		"/DEBIAN/postinst": "#!/bin/sh\nsystemctl restart landfall.service\nsleep 1\necho configured >>/root/ran\n",
+	}})
+	m := r.Boot(rig.Spec{UserData: "#cloud-config\npackages: [restarter]\nruncmd: [echo runcmd >>/root/ran]\n"})
+	m.WaitSettled(status.Ready)
+	m.Want("xargs </root/ran; dpkg-query -Wf '${db:Status-Status}' restarter", "configured runcmd\ninstalled")
+}
