@@ -10,6 +10,7 @@ import (
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/plan"
 	"github.com/landfall-agent/landfall/internal/platform"
 	"github.com/landfall-agent/landfall/internal/rehearsal"
@@ -143,7 +144,7 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 // rediscover asks a platform that refused again, until it has been mended.
 func (d *daemon) rediscover(ctx context.Context, options platform.Options) {
 	options.Waiting = nil // the refusal stays the reason
-	for sleep(ctx, rediscoverEvery) {
+	for pause.For(ctx, rediscoverEvery) == nil {
 		if _, err := platform.Discover(ctx, options); err == nil {
 			d.startOver("the platform can be read now")
 			return
@@ -183,7 +184,7 @@ func (d *daemon) openJournal(ctx context.Context, s *setup) (*bootstrap.Runner, 
 		}
 		d.board.update(func(f *facts) { f.problem = cause{"journal_unreadable", err.Error()} })
 		d.release(loginGate)
-		if !sleep(ctx, reopenEvery) {
+		if pause.For(ctx, reopenEvery) != nil {
 			return nil, ctx.Err()
 		}
 	}

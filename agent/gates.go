@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/uptime"
@@ -103,15 +102,5 @@ func (d *daemon) signalFinished(failures []string) {
 func (d *daemon) warnOfSigns(err error) {
 	if err != nil {
 		d.warn("cloud_init_files", "cannot write the files that cloud-init's users read: %v", err)
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

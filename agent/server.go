@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/landfall-agent/landfall/internal/pause"
 )
 
 const (
@@ -46,7 +48,7 @@ func serve(ctx context.Context, listener *net.UnixListener, handle handler) {
 	for {
 		conn, err := listener.AcceptUnix()
 		if err != nil {
-			if !sleep(ctx, 100*time.Millisecond) { // it may be short of descriptors
+			if pause.For(ctx, 100*time.Millisecond) != nil { // it may be short of descriptors
 				return
 			}
 			continue

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/uptime"
 	"github.com/landfall-agent/landfall/systemd"
 )
@@ -25,7 +26,7 @@ func (r *Runner) Run(ctx context.Context, step Step) Result {
 			r.report(step, result)
 			return result
 		}
-		goOn = sleep(ctx, current.pause()) && r.attempt(ctx, step, current)
+		goOn = pause.For(ctx, current.pause()) == nil && r.attempt(ctx, step, current)
 	}
 }
 
@@ -136,7 +137,7 @@ func (r *Runner) insist(ctx context.Context, step Step, write func() error) bool
 			State: Failed, Code: "journal_unwritable", Due: true,
 			Reason: fmt.Sprintf("cannot write the journal: %v; this is tried again until it works", err),
 		})
-		if !sleep(ctx, rewriteEvery) {
+		if pause.For(ctx, rewriteEvery) != nil {
 			return false
 		}
 	}
@@ -160,14 +161,4 @@ func (t *Task) run(ctx context.Context) (err error) {
 		return context.Cause(ctx)
 	}
 	return err
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

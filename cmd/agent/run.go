@@ -13,6 +13,7 @@ import (
 
 	"github.com/landfall-agent/landfall/agent"
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/pause"
 )
 
 const (
@@ -82,7 +83,7 @@ func hold(ctx context.Context, point string) error {
 		if time.Since(began) > time.Second { // the daemon was there
 			giveUp = time.Now().Add(holdPatience)
 		}
-		if !errors.Is(err, agent.ErrNotRunning) || time.Now().After(giveUp) || !pause(ctx) {
+		if !errors.Is(err, agent.ErrNotRunning) || time.Now().After(giveUp) || pause.For(ctx, redialEvery) != nil {
 			return err
 		}
 	}
@@ -103,16 +104,6 @@ func newTeardownCommand() *cobra.Command {
 	}
 	command.Flags().DurationVar(&timeout, "timeout", defaultDrainTimeout, "how long the steps may take together")
 	return command
-}
-
-// pause waits before the daemon is dialled again, and reports whether to do so.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(redialEvery):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // withOptionalTimeout takes zero for no limit.

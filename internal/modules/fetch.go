@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/landfall-agent/landfall/internal/pause"
 )
 
 // contentOf returns what is to be written to f, fetching its sources.
@@ -63,7 +65,7 @@ func (m *machine) fetch(ctx context.Context, r request) (string, error) {
 			return body, err
 		}
 		m.Progress(fmt.Sprintf("try %d of %d: %v", try, r.tries, err))
-		if err := pause(ctx, min(time.Duration(try)*time.Second, 3*time.Second)); err != nil {
+		if err := pause.For(ctx, min(time.Duration(try)*time.Second, 3*time.Second)); err != nil {
 			return "", err
 		}
 	}

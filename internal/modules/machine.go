@@ -169,12 +169,3 @@ func (m *machine) restartIfActive(ctx context.Context, unit string) error {
 	}
 	return m.run(ctx, "systemctl", "--no-block", "try-restart", "--", unit)
 }
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -122,7 +123,7 @@ func (a apt) waitForLocks(ctx context.Context) error {
 			a.Progress("waiting for " + holder)
 			last = holder
 		}
-		if err := pause(ctx, 250*time.Millisecond); err != nil {
+		if err := pause.For(ctx, 250*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/udev"
 	"github.com/landfall-agent/landfall/mount"
 	"github.com/landfall-agent/landfall/systemd"
@@ -67,7 +68,7 @@ func (c *coldplug) wait(ctx context.Context, manager *systemd.Manager) {
 	limited, cancel := context.WithTimeout(ctx, coldplugLimit)
 	defer cancel()
 	udev.Settle(limited, manager)
-	sleep(ctx, coldplugGrace)
+	_ = pause.For(ctx, coldplugGrace)
 	c.over.Store(ctx.Err() == nil)
 }
 
@@ -77,7 +78,7 @@ func (p *pacer) pause(ctx context.Context, code mount.Code, early bool) {
 	case mount.MountFailed, mount.CheckFailed, mount.FormatFailed:
 		// These tries run tools, whose writes are events: heeding those would never rest.
 		p.backoff = min(max(2*p.backoff, time.Second), time.Minute)
-		sleep(ctx, p.backoff)
+		_ = pause.For(ctx, p.backoff)
 		return
 	default:
 	}
@@ -123,7 +124,7 @@ func (p *pacer) watch() {
 // event reports whether a name appears or goes within a time.
 func (p *pacer) event(ctx context.Context, within time.Duration) bool {
 	if p.watcher == nil {
-		sleep(ctx, within)
+		_ = pause.For(ctx, within)
 		return false
 	}
 	timeout := time.After(within)
@@ -140,12 +141,5 @@ func (p *pacer) event(ctx context.Context, within time.Duration) bool {
 		case <-ctx.Done():
 			return false
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
