@@ -60,8 +60,8 @@ func TestEachMistakeHasOneFinding(t *testing.T) {
 		{"mounts: [[d, a]]", "error bad_value 2:10 mounts[0]", "absolute"},
 		{"mounts: [d /a]", "error wrong_type 2:10 mounts[0]", "list"},
 		{"mounts: [[d, /a], [e, /a]]", "warning replaced 2:10 mounts[0]", "later"},
-		{"fs_setup: [{device: d, filesystem: ext4, overwrite: true}]", "warning overwrite 2:42 fs_setup[0].overwrite", "destroys"},
-		{"disk_setup: {d: {overwrite: yes}}", "warning overwrite 2:18 disk_setup.d.overwrite", "destroys"},
+		{"fs_setup: [{device: d, filesystem: ext4, overwrite: true}]", "warning overwrite 2:42 fs_setup[0].overwrite", "can destroy"},
+		{"disk_setup: {d: {overwrite: yes}}", "warning overwrite 2:18 disk_setup.d.overwrite", "can destroy"},
 		{"disk_setup: {d: {layout: [60, 50, 10]}}", "error bad_value 2:18 disk_setup.d.layout", "120"},
 		{"fs_setup: [{device: d}]", "error missing_key 2:12 fs_setup[0].filesystem", "required"},
 
