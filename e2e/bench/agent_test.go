@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -86,7 +87,7 @@ func BenchmarkScale(b *testing.B) {
 		counts string
 	}{
 		{"steps", "landfall:\n  steps:\n", func(i int) string { return fmt.Sprintf("  - {name: empty-%d, run: ':'}\n", i) }, "empty-"},
-		{"files", "write_files:\n", func(i int) string { return fmt.Sprintf("  - {path: /var/lib/landfall/file-%d, content: text}\n", i) }, "cloud-config/write_files"},
+		{"files", "hostname: before\nwrite_files:\n", func(i int) string { return fmt.Sprintf("  - {path: /var/lib/landfall/file-%d, content: text}\n", i) }, "cloud-config/write_files"},
 		{"keys", "users:\n- name: dev\n  ssh_authorized_keys:\n", func(i int) string {
 			return fmt.Sprintf("  - ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA%042d key-%[1]d\n", i)
 		}, "cloud-config/users_groups:keys"},
@@ -132,18 +133,17 @@ func bootOnRealDisk(b *testing.B, userData string) *rig.Machine {
 	})
 }
 
-// span returns the seconds from the start of the first step with a prefix to the end of the last.
+// span returns the seconds from the end of the step before those with a prefix to
+// the end of the last of them.
 func span(b *testing.B, s status.Status, prefix string) float64 {
-	var began, ended time.Time
-	for _, step := range s.Steps {
-		if strings.HasPrefix(step.Name, prefix) {
-			if ended = step.Since; began.IsZero() {
-				began = step.Since.Add(-time.Duration(step.DurationMS) * time.Millisecond)
-			}
-		}
+	counts := func(step status.Step) bool { return strings.HasPrefix(step.Name, prefix) }
+	first := slices.IndexFunc(s.Steps, counts)
+	if first < 1 {
+		b.Fatalf("no step after the first begins with %s", prefix)
 	}
-	if began.IsZero() {
-		b.Fatalf("no step begins with %s", prefix)
+	last := first
+	for last+1 < len(s.Steps) && counts(s.Steps[last+1]) {
+		last++
 	}
-	return ended.Sub(began).Seconds()
+	return s.Steps[last].Since.Sub(s.Steps[first-1].Since).Seconds()
 }

@@ -57,12 +57,13 @@ func compareBoots(b *testing.B, inVM bool) {
 	for _, way := range ways {
 		b.Run(way.name, func(b *testing.B) {
 			r := rig.New(b)
-			var first, later []float64
+			var first, later, finished []float64
 			for range rounds {
 				one, two := bootTwice(b, r, way.provisioner, inVM)
-				first, later = append(first, one), append(later, two)
+				first, later, finished = append(first, one.up), append(later, two.up), append(finished, one.finished)
 			}
-			b.Logf("first boots %.3f s, later boots %.3f s", first, later)
+			b.Logf("first boots %.3f s, finished at %.3f s; later boots %.3f s", first, finished, later)
+			b.ReportMetric(median(finished), "s/first-finished")
 			medians[way.name] = [2]float64{median(first), median(later)}
 			for i, boot := range []string{"first", "later"} {
 				b.ReportMetric(medians[way.name][i], "s/"+boot)
@@ -75,21 +76,22 @@ func compareBoots(b *testing.B, inVM bool) {
 	}
 }
 
-func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool) (first, later float64) {
+func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool) (first, later times) {
 	spec := rig.Spec{Image: rig.Image{Provisioner: provisioner}, UserData: userData(r.SSHKey())}
 	if provisioner == rig.Nothing {
 		spec = bare()
 	}
 	spec.Prepare += "\nsystemctl enable systemd-networkd.service" // as in Debian's cloud images
-	spec.Addressing, spec.Disks = rig.DHCP, []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
+	spec.Disks = []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
 	var m *rig.Machine
 	if inVM {
-		spec.QEMU = []string{"-smp", "1", "-icount", "shift=0"}
+		spec.Addressing, spec.QEMU = rig.DHCP, []string{"-smp", "1", "-icount", "shift=0"}
 		m = r.VM(spec)
 	} else {
+		// With a static address: without udev, cloud-init's netplan file never takes effect.
 		m = r.Container(spec)
 	}
-	boot := func(number int) float64 {
+	boot := func(number int) times {
 		m.Start()
 		// The machine is left alone until it is done: each question would cost it time.
 		for giveUp := time.Now().Add(20 * time.Minute); strings.Count(m.Console(), "the script ran") < number; time.Sleep(200 * time.Millisecond) {
@@ -108,20 +110,28 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool)
 	return boot(1), boot(2)
 }
 
-// bootTime returns when the script had run and sshd was up, in seconds on the
-// machine's own clock: from the kernel's start, or in a container from systemd's.
-func bootTime(b *testing.B, m *rig.Machine, inVM bool) float64 {
-	var began, sshd, ran float64
+// times are in seconds on the machine's own clock: from the kernel's start, or in a
+// container from systemd's.
+type times struct {
+	// up is when the script had run and sshd was up, and finished when all of
+	// cloud-config had ended.
+	up, finished float64
+}
+
+func bootTime(b *testing.B, m *rig.Machine, inVM bool) times {
+	var began, sshd, ran, finished float64
 	text := m.Must(`systemctl show -P UserspaceTimestampMonotonic
-		systemctl show -P ActiveEnterTimestampMonotonic ssh.service
-		journalctl -b -t mark -o export | sed -n 's/^__MONOTONIC_TIMESTAMP=//p'`)
-	if _, err := fmt.Sscan(text, &began, &sshd, &ran); err != nil || sshd == 0 {
+		first() { journalctl -b -o export "$@" | sed -n 's/^__MONOTONIC_TIMESTAMP=//p' | head -n 1; }
+		first UNIT=ssh.service JOB_TYPE=start JOB_RESULT=done
+		first -t mark
+		systemctl show -P ActiveEnterTimestampMonotonic cloud-init.target graphical.target | sort -n | tail -n 1`)
+	if _, err := fmt.Sscan(text, &began, &sshd, &ran, &finished); err != nil || sshd == 0 {
 		b.Fatalf("the machine's times are %q: %v", text, err)
 	}
 	if inVM {
 		began = 0
 	}
-	return (max(sshd, ran) - began) / 1e6
+	return times{up: (max(sshd, ran) - began) / 1e6, finished: (finished - began) / 1e6}
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
