@@ -101,7 +101,11 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool)
 		}
 		m.WaitBooted()
 		if provisioner != rig.Nothing {
-			m.Want("hostname; findmnt -no FSTYPE /home/dev; cat /etc/greeting; echo; id -un dev", "workspace\next4\nhello\ndev")
+			m.Want("hostname; cat /etc/greeting; echo; id -un dev", "workspace\nhello\ndev")
+		}
+		// Without udev, cloud-init does not mount the volume, and is measured without that work.
+		if provisioner == rig.Landfall || provisioner == rig.CloudInit && inVM {
+			m.Want("findmnt -no FSTYPE /home/dev", "ext4")
 		}
 		took := bootTime(b, m, inVM)
 		m.Shutdown()
