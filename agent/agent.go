@@ -14,16 +14,14 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/paths"
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/uplink"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
 const (
-	stateDir = "/var/lib/landfall"
-	runDir   = "/run/landfall"
-	logDir   = "/var/log/landfall"
-
 	volumesTarget = "landfall-volumes.target"
 	readyTarget   = "landfall-ready.target"
 	teardownUnit  = "landfall-teardown.service"
@@ -82,7 +80,7 @@ func Run(ctx context.Context, options Options) error {
 	defer quit()
 	d := &daemon{
 		Options: options, quit: quit, systemd: systemd.NewManager(), board: newBoard(), pulse: newPulse(),
-		memory: recall(runDir + "/boot.json"), wake: make(chan struct{}, 1), configured: make(chan struct{}),
+		memory: recall(paths.Run + "/boot.json"), wake: make(chan struct{}, 1), configured: make(chan struct{}),
 		networkChanged: make(chan struct{}, 1),
 	}
 	if d.Log == nil {
@@ -116,13 +114,13 @@ func claimMachine() (*os.File, error) {
 	if _, err := os.Stat("/run/systemd/system"); err != nil || os.Geteuid() != 0 {
 		return nil, errors.New("the daemon runs only as root on a machine booted with systemd; to try user-data, use: agent try")
 	}
-	if _, err := os.Stat(runDir + "/sealed"); err == nil {
+	if _, err := os.Stat(paths.Sealed); err == nil {
 		return nil, ErrSealed
 	}
-	if err := os.MkdirAll(runDir, 0o755); err != nil {
+	if err := os.MkdirAll(paths.Run, 0o755); err != nil {
 		return nil, err
 	}
-	lock, err := os.OpenFile(runDir+"/lock", os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := os.OpenFile(paths.Run+"/lock", os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -130,24 +128,16 @@ func claimMachine() (*os.File, error) {
 		return nil, errors.Join(errors.New("the daemon is running already; see: agent status"), lock.Close())
 	}
 	// On a full disk these fail, and whatever needs them says so in the status.
-	_ = os.MkdirAll(stateDir, 0o700)
-	_ = os.MkdirAll(logDir, 0o700)
+	_ = os.MkdirAll(paths.State, 0o700)
+	_ = os.MkdirAll(paths.Logs, 0o700)
 	return lock, nil
 }
 
-func (d *daemon) nudge() { hint(d.wake) }
-
-// hint never waits: one hint that has not been taken is as good as many.
-func hint(to chan<- struct{}) {
-	select {
-	case to <- struct{}{}:
-	default:
-	}
-}
+func (d *daemon) nudge() { pause.Wake(d.wake) }
 
 func (d *daemon) watchNetwork(ctx context.Context) {
 	err := network.Watch(ctx, func() {
-		hint(d.networkChanged)
+		pause.Wake(d.networkChanged)
 		if d.wantsNetwork.Load() {
 			d.nudge()
 		}
@@ -187,7 +177,7 @@ func (d *daemon) report(ctx context.Context) {
 
 	err := uplink.Run(ctx, uplink.Options{
 		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
-		Allow: settings.Allow, StateDir: stateDir + "/identity", InstanceID: d.setup.instance.ID, Node: d, Wake: d.networkChanged, Log: d.Log,
+		Allow: settings.Allow, StateDir: paths.Identity, InstanceID: d.setup.instance.ID, Node: d, Wake: d.networkChanged, Log: d.Log,
 		Report:   func(link status.Controller) { d.board.update(func(f *facts) { f.controller = link }) },
 		Stopping: func() bool { return d.board.read().shuttingDown },
 	})

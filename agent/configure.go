@@ -10,6 +10,7 @@ import (
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/plan"
 	"github.com/landfall-agent/landfall/internal/platform"
@@ -77,7 +78,7 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 
 	s.mounts = volumes.New(volumes.Options{
 		Config: s.config, InstanceID: s.instance.ID, ConfigValid: !s.problem.isSet() && !s.unconfigured, Provisioned: s.byCloudInit,
-		StateDir: stateDir + "/volumes", Systemd: d.systemd, Warn: d.board.warn,
+		StateDir: paths.Volumes, Systemd: d.systemd, Warn: d.board.warn,
 		Beat: func() { d.pulse.beat(volumesLoop) },
 		Report: func(report []status.Volume) {
 			d.board.update(func(f *facts) { f.volumes = slices.Clone(report) })
@@ -85,7 +86,7 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 		},
 	})
 	s.volumes = s.mounts.Volumes()
-	s.steps = newStepper(d.board, logDir, d.nudge)
+	s.steps = newStepper(d.board, paths.Logs, d.nudge)
 	runner, err := d.openJournal(ctx, s)
 	if err != nil {
 		return nil, err
@@ -109,7 +110,7 @@ func (d *daemon) readConfiguration(ctx context.Context) *setup {
 		d.warn("image_unreadable", "%v", err)
 	}
 	options := platform.Options{
-		StateDir: stateDir + "/platform", Systemd: d.systemd, Warn: d.board.warn,
+		StateDir: paths.Platform, Systemd: d.systemd, Warn: d.board.warn,
 		NetworkWritten: func() { d.release(networkGate) },
 		Waiting:        func(code, reason string) { d.awaitPlatform(ctx, cause{code, reason}) },
 	}
@@ -175,7 +176,7 @@ func (d *daemon) showFindings(findings userdata.Findings) (problem cause) {
 func (d *daemon) openJournal(ctx context.Context, s *setup) (*bootstrap.Runner, error) {
 	for {
 		runner, err := bootstrap.Open(bootstrap.Config{
-			StateDir: stateDir, RunDir: runDir + "/steps", LogDir: logDir, InstanceID: s.instance.ID,
+			StateDir: paths.State, RunDir: paths.Steps, LogDir: paths.Logs, InstanceID: s.instance.ID,
 			Systemd: d.systemd, Supervisor: d.Supervisor, StopsAfter: []string{teardownUnit}, Report: s.steps.note,
 		})
 		if err == nil {

@@ -1,9 +1,13 @@
 package agent
 
-import "time"
+import (
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/paths"
+)
 
 // SocketPath is where the daemon listens.
-const SocketPath = runDir + "/agent.sock"
+const SocketPath = paths.Run + "/agent.sock"
 
 // A connection carries one request and then its replies, each a line of JSON. The
 // last reply has End set. An upgrade can put a different release at each end, so

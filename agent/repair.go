@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/plan"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/steplog"
@@ -61,7 +62,7 @@ func (d *daemon) Logs(ctx context.Context, name string, follow bool, w io.Writer
 	for _, step := range current.Steps {
 		names = append(names, step.Name)
 		if step.Name == name {
-			return steplog.For(logDir, name).Copy(ctx, w, func() bool { return follow && d.mayPrint(name, true) })
+			return steplog.For(paths.Logs, name).Copy(ctx, w, func() bool { return follow && d.mayPrint(name, true) })
 		}
 	}
 	if name != "" {
@@ -69,7 +70,7 @@ func (d *daemon) Logs(ctx context.Context, name string, follow bool, w io.Writer
 	}
 	for _, name := range names {
 		titled := &titledWriter{w: w, title: "==> " + name + " <==\n"}
-		if err := steplog.For(logDir, name).Copy(ctx, titled, func() bool { return follow && d.mayPrint(name, false) }); err != nil {
+		if err := steplog.For(paths.Logs, name).Copy(ctx, titled, func() bool { return follow && d.mayPrint(name, false) }); err != nil {
 			return err
 		}
 	}
@@ -80,7 +81,7 @@ func (d *daemon) Logs(ctx context.Context, name string, follow bool, w io.Writer
 func (d *daemon) teardownLog(ctx context.Context, name string, others []string, w io.Writer) error {
 	if s := d.current(); s != nil {
 		if _, found := find(plan.Teardown(s.config), func(step bootstrap.Step) bool { return step.Name == name }); found {
-			return steplog.For(logDir, name).Copy(ctx, w, func() bool { return false })
+			return steplog.For(paths.Logs, name).Copy(ctx, w, func() bool { return false })
 		}
 	}
 	return noSuchStep(name, others)

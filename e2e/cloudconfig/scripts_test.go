@@ -15,15 +15,6 @@ import (
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
-func stepOf(s status.Status, name string) status.Step {
-	for _, step := range s.Steps {
-		if step.Name == name {
-			return step
-		}
-	}
-	return status.Step{}
-}
-
 func TestScriptThatRebootsLastIsDone(t *testing.T) {
 	for name, userData := range map[string]string{
 		"reboot":    "#cloud-config\nruncmd: [echo ran >>/ran, reboot]\n",
@@ -71,10 +62,10 @@ runcmd:
 	before := m.Must(state)
 	for _, module := range []string{"write_files", "users_groups", "users_groups:keys", "ssh", "set_passwords"} {
 		name := "cloud-config/" + module
-		first := stepOf(m.Status(), name)
+		first := rig.StepOf(m.Status(), name)
 		m.Must("agent retry " + name)
 		m.WaitStatus(name+" to run again", func(s status.Status) bool {
-			return s.State == status.Ready && stepOf(s, name).Attempts > first.Attempts
+			return s.State == status.Ready && rig.StepOf(s, name).Attempts > first.Attempts
 		})
 	}
 	m.Want(state, before)
@@ -153,7 +144,7 @@ bootcmd:
 packages: [test-app]
 `})
 	m.WaitStatus("the lock's holder to be named", func(s status.Status) bool {
-		return strings.Contains(stepOf(s, step).Reason, "waiting for hold-lock (pid ")
+		return strings.Contains(rig.StepOf(s, step).Reason, "waiting for hold-lock (pid ")
 	})
 	m.Must("kill $(pgrep -x hold-lock)")
 	m.WaitFor("test -e /stuck")

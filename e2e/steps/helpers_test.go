@@ -10,22 +10,13 @@ import (
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
-func stepOf(s status.Status, name string) status.Step {
-	for _, step := range s.Steps {
-		if step.Name == name {
-			return step
-		}
-	}
-	return status.Step{}
-}
-
 func waitStep(m *rig.Machine, name string, state status.State) status.Status {
-	return m.WaitStatus("step "+name+" "+string(state), func(s status.Status) bool { return stepOf(s, name).State == state })
+	return m.WaitStatus("step "+name+" "+string(state), func(s status.Status) bool { return rig.StepOf(s, name).State == state })
 }
 
 func wantStep(t *testing.T, s status.Status, name string, state status.State, attempts int) status.Step {
 	t.Helper()
-	step := stepOf(s, name)
+	step := rig.StepOf(s, name)
 	if step.State != state || step.Attempts != attempts {
 		t.Errorf("step %s is %q after %d attempts (%s), want %s after %d", name, step.State, step.Attempts, step.Reason, state, attempts)
 	}

@@ -69,7 +69,7 @@ func killUntilReady(t *testing.T, random *rand.Rand, crashes bool, limit int) (k
 		}
 		notes := "true"
 		for n := range tracedSteps {
-			switch step := stepOf(s, tracedName(n)); {
+			switch step := rig.StepOf(s, tracedName(n)); {
 			case step.State == status.Done:
 				notes += fmt.Sprintf("; echo done %d >>/root/trace", n)
 			case step.State == status.Interrupted && crashes && s.State == status.Failed:

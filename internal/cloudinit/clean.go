@@ -14,12 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/landfall-agent/landfall/internal/network"
-)
-
-const (
-	stateDir = "/var/lib/landfall"
-	// sealedFile keeps the daemon from running, and so from writing, until the next boot.
-	sealedFile = "/run/landfall/sealed"
+	"github.com/landfall-agent/landfall/internal/paths"
 )
 
 type cleaning struct {
@@ -59,7 +54,7 @@ Volumes and the node's key for its controller are kept. To bake an image, use 'a
 }
 
 func (c *cli) clean(ctx context.Context, what cleaning, stderr io.Writer) error {
-	if err := c.write(sealedFile, nil, 0o644); err != nil {
+	if err := c.write(paths.Sealed, nil, 0o644); err != nil {
 		return err
 	}
 	if c.exists("/run/systemd/system") {
@@ -70,7 +65,7 @@ func (c *cli) clean(ctx context.Context, what cleaning, stderr io.Writer) error 
 	if err := c.forget(what); err != nil {
 		return err
 	}
-	if identity, _ := os.ReadDir(c.path(stateDir + "/identity")); len(identity) > 0 && !what.reboot {
+	if identity, _ := os.ReadDir(c.path(paths.Identity)); len(identity) > 0 && !what.reboot {
 		fmt.Fprintln(stderr, "cloud-init: the node's key for its controller is kept; before making an image, run 'agent seal'")
 	}
 	if slices.Contains(what.configs, "fstab") || slices.Contains(what.configs, "all") {
@@ -86,9 +81,9 @@ func (r root) forget(what cleaning) error {
 	wants := func(config string) bool {
 		return slices.Contains(what.configs, config) || slices.Contains(what.configs, "all")
 	}
-	patterns := []string{cloudDir + "/*", stateDir + "/journal", stateDir + "/platform"}
+	patterns := []string{cloudDir + "/*", paths.Journal, paths.Platform}
 	if what.logs {
-		patterns = append(patterns, outputLog, "/var/log/cloud-init.log", "/var/log/landfall/*")
+		patterns = append(patterns, outputLog, "/var/log/cloud-init.log", paths.Logs+"/*")
 	}
 	if wants("ssh_config") {
 		patterns = append(patterns, "/etc/ssh/sshd_config.d/50-cloud-init.conf")

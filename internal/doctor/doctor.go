@@ -13,29 +13,24 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/internal/bytesize"
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/platform"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/uplink"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-const (
-	stateDir    = "/var/lib/landfall"
-	platformDir = stateDir + "/platform"
-	identityDir = stateDir + "/identity"
-
-	// leastFree is ample for the journal and the identity.
-	leastFree = 1 << 20
-)
+// leastFree is ample for the journal and the identity.
+const leastFree = 1 << 20
 
 // Examine returns a finding for each link. current is the daemon's status, unless
 // there is an error to say why it gave none. It takes on the daemon's proxy variables.
 func Examine(ctx context.Context, current status.Status, daemonErr error) []uplink.Finding {
-	settings, settingsErr := uplink.ReadSettings(identityDir)
+	settings, settingsErr := uplink.ReadSettings(paths.Identity)
 	for name, value := range settings.Environment {
 		_ = os.Setenv(name, value) // the values came from an environment
 	}
-	findings := []uplink.Finding{examinePlatform(ctx), examineState(stateDir, current), examineDaemon(current, daemonErr)}
+	findings := []uplink.Finding{examinePlatform(ctx), examineState(paths.State, current), examineDaemon(current, daemonErr)}
 	switch {
 	case current.Controller.State == status.None:
 		return append(findings, uplink.Untested("the daemon has no controller in its configuration")...)
@@ -45,7 +40,7 @@ func Examine(ctx context.Context, current status.Status, daemonErr error) []upli
 		findings[1] = broken("state", uplink.CodeStateDamaged, settingsErr.Error())
 		return append(findings, uplink.Untested("an earlier link is broken")...)
 	}
-	findings = append(findings, uplink.Diagnose(ctx, settings.Options(identityDir))...)
+	findings = append(findings, uplink.Diagnose(ctx, settings.Options(paths.Identity))...)
 	return append(findings, examineTunnel(current.Controller)...)
 }
 
@@ -63,7 +58,7 @@ func examinePlatform(ctx context.Context) uplink.Finding {
 		return broken("platform", "image_unreadable", err.Error())
 	}
 	settings, _ := userdata.Load(ctx, userdata.Input{Image: image}) // its findings are in the daemon's status
-	found, err := platform.Diagnose(ctx, platform.Options{StateDir: platformDir, Image: settings})
+	found, err := platform.Diagnose(ctx, platform.Options{StateDir: paths.Platform, Image: settings})
 	if err != nil {
 		return broken("platform", "platform_unreadable", err.Error())
 	}

@@ -13,13 +13,14 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/selinux"
 )
 
 const (
 	// stateDir holds what modules remember between attempts. Its last element
 	// is the version of the formats in it.
-	stateDir = "/var/lib/landfall/modules/v1"
+	stateDir = paths.State + "/modules/v1"
 	// instanceDir is cloud-init's directory for this instance.
 	instanceDir = "/var/lib/cloud/instance"
 )

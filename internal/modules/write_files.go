@@ -132,7 +132,7 @@ func (p *planner) filesJob(j job, files []file) []job {
 	if len(files) == 0 {
 		return nil
 	}
-	j.summary, j.input = "write "+listed(paths(files)), files
+	j.summary, j.input = "write "+listed(pathsOf(files)), files
 	j.run = func(ctx context.Context, m *machine) error {
 		var errs []error
 		for _, f := range files {
@@ -143,7 +143,7 @@ func (p *planner) filesJob(j job, files []file) []job {
 	return []job{j}
 }
 
-func paths(files []file) []string { return mapped(files, func(f file) string { return f.Path }) }
+func pathsOf(files []file) []string { return mapped(files, func(f file) string { return f.Path }) }
 
 func (p *planner) writeFile(ctx context.Context, m *machine, f file) error {
 	volume := m.env.volumeOf(f.Path)
@@ -235,7 +235,7 @@ func planLateOwners(p *planner) []job {
 		}
 		return errors.Join(errs...)
 	}
-	return []job{{part: "owners", summary: "set the owner of " + listed(paths(files)), input: files, run: run}}
+	return []job{{part: "owners", summary: "set the owner of " + listed(pathsOf(files)), input: files, run: run}}
 }
 
 func (m *machine) giveToOwner(ctx context.Context, f file) error {

@@ -1,4 +1,4 @@
-// Package pause owns sleeping that ends with its context.
+// Package pause owns sleeping that ends with its context, and waking a sleeper.
 package pause
 
 import (
@@ -13,5 +13,14 @@ func For(ctx context.Context, d time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// Wake signals on a channel with room for one. It never waits: a signal that has not
+// been taken is as good as many.
+func Wake(sleeper chan<- struct{}) {
+	select {
+	case sleeper <- struct{}{}:
+	default:
 	}
 }

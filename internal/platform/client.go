@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/version"
 )
@@ -120,12 +121,7 @@ func (s *session) newClient(ctx context.Context, svc service, patience time.Dura
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		// Without it the pauses are merely longer.
-		_ = s.machine.watch(ctx, func() {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
-		})
+		_ = s.machine.watch(ctx, func() { pause.Wake(changed) })
 	})
 	s.cleanups = append(s.cleanups, watcher.Wait, cancel, transport.CloseIdleConnections)
 	return c

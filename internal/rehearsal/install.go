@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/sandbox"
 	"github.com/landfall-agent/landfall/internal/seal"
 	"github.com/landfall-agent/landfall/internal/userdata"
@@ -15,7 +16,7 @@ import (
 )
 
 // Marker tells the daemon that it is in a rehearsal, and must not spend a join token.
-const Marker = "/var/lib/landfall/rehearsal"
+const Marker = paths.State + "/rehearsal"
 
 const (
 	seedDir  = "/var/lib/cloud/seed/nocloud"

@@ -10,13 +10,14 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/modules/sshfile"
+	"github.com/landfall-agent/landfall/internal/paths"
 )
 
 // withdrawKeys takes the builder's keys out of every user's authorized keys.
 func (s *sealer) withdrawKeys() error {
 	// Both hold the platform's keys in the clear, and user-data only encoded or
 	// redacted. The second is also there when cloud-init booted the builder.
-	metadata := string(s.read("var/lib/landfall/platform/instance.json")) + string(s.read("run/cloud-init/instance-data.json"))
+	metadata := string(s.read("."+paths.Platform+"/instance.json")) + string(s.read("run/cloud-init/instance-data.json"))
 	doomed := func(key sshfile.Key) bool { return s.AllKeys || strings.Contains(metadata, key.Data) }
 	var errs []error
 	for _, name := range s.keyFiles() {

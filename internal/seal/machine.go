@@ -11,15 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/sandbox"
 	"github.com/landfall-agent/landfall/internal/volumes"
-)
-
-const (
-	// marker keeps the daemon from running until the next boot.
-	marker       = "/run/landfall/sealed"
-	jobs         = "/run/landfall/steps"
-	volumesState = "/var/lib/landfall/volumes"
 )
 
 // Machine seals the machine that it runs on.
@@ -43,8 +37,8 @@ func Directory(dir string, options Options) (Report, error) {
 	if _, err := root.Stat("etc/passwd"); err != nil {
 		return Report{}, fmt.Errorf("%s is not a root filesystem: it has no etc/passwd", dir)
 	}
-	if _, err := root.Stat("." + volumesState); err == nil {
-		if err := sandbox.Chroot(dir, func() error { return volumes.Forget(volumesState) }); err != nil {
+	if _, err := root.Stat("." + paths.Volumes); err == nil {
+		if err := sandbox.Chroot(dir, func() error { return volumes.Forget(paths.Volumes) }); err != nil {
 			return Report{}, fmt.Errorf("cannot take the builder's volumes out of the image (agent drain unmounts them): %w", err)
 		}
 	}
@@ -71,7 +65,7 @@ func inChroot() bool {
 
 // stopWriters stops all that would write back what is about to be removed.
 func stopWriters(ctx context.Context) error {
-	if err := durable.WriteFile(marker, nil, 0o644); err != nil {
+	if err := durable.WriteFile(paths.Sealed, nil, 0o644); err != nil {
 		return err
 	}
 	// A pattern, unlike a name, may match nothing.
@@ -79,7 +73,7 @@ func stopWriters(ctx context.Context) error {
 		return fmt.Errorf("cannot stop the daemon: %w: %s", err, strings.TrimSpace(string(out)))
 	}
 	// A step whose job is gone, such as one that runs us, records nothing more.
-	if err := os.RemoveAll(jobs); err != nil {
+	if err := os.RemoveAll(paths.Steps); err != nil {
 		return err
 	}
 	// Before systemd 243 this fails, and journald goes on writing to a removed file.

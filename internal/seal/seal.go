@@ -14,6 +14,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/paths"
 )
 
 // spareKeys holds copies of keys for users whose homes are on volumes.
@@ -40,11 +41,11 @@ type Report struct {
 func doomed() []string {
 	return append(network.RenderedFiles(),
 		"/etc/ssh/ssh_host_*", "/"+spareKeys+"*",
-		"/var/log/landfall/*", "/var/log/cloud-init.log*", "/var/log/cloud-init-output.log*", "/var/log/journal/*",
+		paths.Logs+"/*", "/var/log/cloud-init.log*", "/var/log/cloud-init-output.log*", "/var/log/journal/*",
 		"/var/lib/systemd/random-seed", "/var/lib/systemd/credential.secret",
 		"/var/lib/dhcp/*.leases", "/var/lib/dhcpcd/*", "/var/lib/NetworkManager/*.lease", "/var/lib/NetworkManager/secret_key",
 		"/var/lib/cloud/instance", "/var/lib/cloud/instances/*", "/var/lib/cloud/data/*", "/var/lib/cloud/sem/*",
-		"/var/lib/landfall/*")
+		paths.State+"/*")
 }
 
 type sealer struct {

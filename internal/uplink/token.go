@@ -10,6 +10,7 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -75,10 +76,7 @@ func watchToken(ctx context.Context, path string, changed chan<- struct{}) {
 		}
 		if text, _ := readTokenFile(path); text != last {
 			last = text
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			pause.Wake(changed)
 		}
 		select {
 		case <-events:

@@ -11,9 +11,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// BootIDFile holds what BootID returns.
+const BootIDFile = "/proc/sys/kernel/random/boot_id"
+
 // BootID returns the kernel's name for this boot.
 func BootID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	id, err := os.ReadFile(BootIDFile)
 	if err != nil {
 		return "", fmt.Errorf("cannot identify this boot: %w", err)
 	}

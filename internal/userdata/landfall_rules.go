@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/landfall-agent/landfall/internal/paths"
 )
 
 const maxNameLength = 100
@@ -101,7 +103,7 @@ func (v *Volume) finish(d *decoder) {
 
 // isSystemPath reports whether guarding dir would stop the machine or the agent.
 func isSystemPath(dir string) bool {
-	for _, tree := range []string{"/proc/", "/sys/", "/dev/", "/var/lib/landfall/", "/run/landfall/"} {
+	for _, tree := range []string{"/proc/", "/sys/", "/dev/", paths.State + "/", paths.Run + "/"} {
 		if strings.HasPrefix(dir+"/", tree) {
 			return true
 		}

@@ -288,6 +288,16 @@ func (m *Machine) Status() status.Status {
 	return m.WaitStatus("a status", func(status.Status) bool { return true })
 }
 
+// StepOf returns the named step of a status, or a zero Step.
+func StepOf(s status.Status, name string) status.Step {
+	for _, step := range s.Steps {
+		if step.Name == name {
+			return step
+		}
+	}
+	return status.Step{}
+}
+
 // WaitStatus waits for a status that satisfies ok, and returns it.
 func (m *Machine) WaitStatus(what string, ok func(status.Status) bool) status.Status {
 	m.r.t.Helper()

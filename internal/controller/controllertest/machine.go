@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/uplink"
 	"github.com/landfall-agent/landfall/internal/uplink/uplinktest"
@@ -88,12 +89,7 @@ func (m *Machine) Shutdown() {
 }
 
 // Wake tells the uplink that the network has changed.
-func (m *Machine) Wake() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
+func (m *Machine) Wake() { pause.Wake(m.wake) }
 
 func (m *Machine) awaitLink(what string, done func(status.Controller) bool) status.Controller {
 	m.t.Helper()

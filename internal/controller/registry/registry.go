@@ -143,13 +143,6 @@ func (r *Registry) audit(who, action string, details ...any) {
 	r.log.Info("audit", append([]any{"who", who, "action", action}, details...)...)
 }
 
-func nudge(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
-
 // ValidName reports whether a node, group or token may be called this.
 func ValidName(name string) bool {
 	for i, c := range name {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/pause"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -74,7 +75,7 @@ func (r *Registry) upkeep(ctx context.Context) error {
 	}
 	r.healthy, r.announced = true, addresses
 	r.reconcile(held, holdings)
-	nudge(r.flushNow)
+	pause.Wake(r.flushNow)
 	return nil
 }
 
