@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -32,9 +30,9 @@ var errDisconnected = errors.New("systemd closed the connection")
 // Manager talks to PID 1 over its private socket, which needs root and is there
 // long before the system bus. It is safe for concurrent use.
 //
-// Each call has a connection of its own. A lasting one would die whenever systemd
-// re-executes, and would be sent every change of every unit during the boot.
-type Manager struct{}
+// A connection is kept only while calls follow closely on each other. A lasting one
+// would be sent every change of every unit.
+type Manager struct{ spare atomic.Pointer[connection] }
 
 // NewManager returns a Manager. It connects to nothing until it is used.
 func NewManager() *Manager { return &Manager{} }
@@ -157,11 +155,11 @@ func (m *Manager) runJob(ctx context.Context, verb, name string, method jobMetho
 	})
 }
 
-// call runs do on a fresh connection, and again if that connection is lost.
+// call runs do, and again if the connection is lost.
 func (m *Manager) call(ctx context.Context, action string, do func(*dbus.Conn) error) error {
 	var giveUp time.Time
 	for {
-		lost, err := callOnce(ctx, do)
+		lost, err := m.callOnce(ctx, do)
 		if lost && giveUp.IsZero() {
 			giveUp = time.Now().Add(redialFor)
 		}
@@ -180,34 +178,6 @@ func (m *Manager) call(ctx context.Context, action string, do func(*dbus.Conn) e
 		case <-ctx.Done():
 		}
 	}
-}
-
-func callOnce(ctx context.Context, do func(*dbus.Conn) error) (lost bool, err error) {
-	// The connection ends with its context, which also bounds the handshake.
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	handshake := time.AfterFunc(redialFor/3, hangUp)
-	conn, err := dbus.NewConnection(sync.OnceValues(func() (*godbus.Conn, error) { return dial(ctx) }))
-	handshake.Stop()
-	if err != nil {
-		return true, err
-	}
-	defer conn.Close()
-	err = do(conn)
-	return err != nil && !conn.Connected(), err
-}
-
-// dial makes the one connection that serves for both calls and signals. The library
-// would make two, and systemd sends all its signals down each.
-func dial(ctx context.Context) (*godbus.Conn, error) {
-	conn, err := godbus.Dial("unix:path=/run/systemd/private", godbus.WithContext(ctx))
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Auth([]godbus.Auth{godbus.AuthExternal(strconv.Itoa(os.Getuid()))}); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return conn, nil
 }
 
 func isError(err error, name string) bool {
