@@ -65,7 +65,7 @@ func once(p phase) phase {
 
 func (b *boot) phases() []phase {
 	early := []phase{
-		once(b.awaitLocalFilesystems),
+		b.awaitLocalFilesystems(),
 		once(b.guardMountPoints),
 		b.stage(modules.StageBoot),
 		once(b.mountVolumes),
@@ -79,7 +79,7 @@ func (b *boot) phases() []phase {
 	}
 	return append(early,
 		once(b.reachVolumesTarget),
-		once(b.awaitMultiUser),
+		b.awaitMultiUser(),
 		once(b.awaitNetwork),
 		b.stage(modules.StageFinal),
 		b.stage(modules.StageFinish),

@@ -9,22 +9,45 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/plan"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
-// jobsEvery is how often systemd's jobs are looked at. The end of the usual waits
-// is told sooner, by the arrival of the unit that holds the next gate.
+// jobsEvery is how often systemd's jobs are looked at.
 const jobsEvery = time.Second
 
 // awaitLocalFilesystems keeps files from being written under a /tmp or /var that
 // is yet to be mounted or emptied.
-func (b *boot) awaitLocalFilesystems(ctx context.Context) *wait {
-	return b.awaitUnits(ctx, "local-fs.target", "systemd-tmpfiles-setup.service")
+func (b *boot) awaitLocalFilesystems() phase {
+	return b.milestone("local-fs", "local-fs.target", "systemd-tmpfiles-setup.service")
 }
 
-func (b *boot) awaitMultiUser(ctx context.Context) *wait {
-	return b.awaitUnits(ctx, "multi-user.target", teardownUnit)
+func (b *boot) awaitMultiUser() phase {
+	return b.milestone("multi-user", "multi-user.target", teardownUnit)
+}
+
+// milestone waits for units that a gate's unit is ordered after. That unit leaves a
+// mark and wakes the boot, so systemd, which pays dearly for each question, is asked
+// only when the wait drags on: for the reason, or in case the gate is masked.
+func (b *boot) milestone(mark string, units ...string) phase {
+	var askAt time.Time
+	why := cause{"systemd_waiting", "waiting for " + units[0]}
+	return once(func(ctx context.Context) *wait {
+		if _, err := os.Stat(paths.Run + "/reached/" + mark); err == nil {
+			return nil
+		}
+		if askAt.IsZero() {
+			askAt = time.Now().Add(jobsEvery)
+		} else if !time.Now().Before(askAt) {
+			w := b.awaitUnits(ctx, units...)
+			if w == nil {
+				return nil
+			}
+			why, askAt = w.cause, time.Now().Add(jobsEvery)
+		}
+		return &wait{why, max(time.Until(askAt), time.Millisecond)}
+	})
 }
 
 // awaitNetwork waits for the units that say when the network is up, unless it plainly is.

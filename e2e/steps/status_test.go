@@ -68,17 +68,30 @@ landfall:
 
 func TestUnitThatHoldsUpTheBootIsNamed(t *testing.T) {
 	t.Parallel()
-	m := rig.New(t).Boot(rig.Spec{
-		UserData: "#cloud-config\nruncmd: [touch /root/ran]\n",
-		Files:    map[string]string{"/etc/systemd/system/slow.service": "[Service]\nType=oneshot\nExecStart=/bin/sleep 777\n[Install]\nWantedBy=multi-user.target\n"},
-		Prepare:  "systemctl enable slow.service",
-	})
-	m.WaitStatus("the blocker", func(s status.Status) bool {
-		return s.Reason == "waiting for multi-user.target: systemd is still starting slow.service"
-	})
-	m.Must("test ! -e /root/ran; systemctl stop slow.service")
-	m.WaitSettled(status.Ready)
-	m.Must("test -e /root/ran")
+	// The gates tell the daemon how far systemd has come, but it must do without them too.
+	for name, prepare := range map[string]string{"with gates": "", "gates masked": "systemctl mask landfall-guard landfall-login cloud-final"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const slow = "[Service]\nType=oneshot\nExecStart=/bin/sleep 777\n[Install]\n"
+			m := rig.New(t).Boot(rig.Spec{
+				UserData: "#cloud-config\nwrite_files: [{path: /root/written}]\nruncmd: [touch /root/ran]\n",
+				Files: map[string]string{
+					"/etc/systemd/system/early.service": "[Unit]\nDefaultDependencies=no\nBefore=local-fs.target\n" + slow + "WantedBy=local-fs.target\n",
+					"/etc/systemd/system/slow.service":  slow + "WantedBy=multi-user.target\n",
+				},
+				Prepare: "systemctl enable early.service slow.service\n" + prepare,
+			})
+			waitFor := func(reason string) {
+				m.WaitStatus(reason, func(s status.Status) bool { return s.Reason == reason })
+			}
+			waitFor("waiting for local-fs.target: systemd is still starting early.service")
+			m.Must("test ! -e /root/written; systemctl stop early.service")
+			waitFor("waiting for multi-user.target: systemd is still starting slow.service")
+			m.Must("test -e /root/written; test ! -e /root/ran; systemctl stop slow.service")
+			m.WaitSettled(status.Ready)
+			m.Must("test -e /root/ran")
+		})
+	}
 }
 
 func TestBrokenUserDataIsNotTakenForDone(t *testing.T) {
