@@ -3,9 +3,11 @@ package udev
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/systemd"
@@ -28,9 +30,39 @@ func Settle(ctx context.Context, manager *systemd.Manager) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
+	// Most callers have their device before udev first rests, and are spared the cost
+	// of asking. A lull proves nothing, and where udev is masked none comes.
+	brief, stop := context.WithTimeout(ctx, 2*time.Second)
+	defer stop()
+	awaitLull(brief, "/run/udev")
 	// The queue is also empty before anything has been put in it. Starting a unit
 	// joins the job that the boot already has for it.
 	if manager.Start(ctx, "systemd-udev-trigger.service") == nil {
 		_ = exec.CommandContext(ctx, "udevadm", "settle").Run()
 	}
+}
+
+// awaitLull waits while udev is plainly at work or yet to begin.
+func awaitLull(ctx context.Context, dir string) {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return
+	}
+	defer watcher.Close()
+	if watcher.Add(dir) != nil {
+		return
+	}
+	for exists(dir+"/queue") || !exists(dir+"/data") {
+		select {
+		case <-watcher.Events:
+		case <-watcher.Errors: //nolint:errcheck // whatever it is, the files are looked at again
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -115,7 +115,13 @@ func (m *Manager) Run(ctx context.Context) error {
 		workers.Go(func() { m.tend(ctx, v) })
 	}
 	workers.Go(func() { m.setups.tend(ctx) })
-	workers.Go(func() { m.coldplug.wait(ctx, m.options.Systemd) })
+	firstTries, tried := context.WithCancel(ctx)
+	defer tried()
+	workers.Go(func() { m.coldplug.wait(firstTries, m.options.Systemd) })
+	workers.Go(func() {
+		_ = m.Settle(ctx) // either way, nobody waits for udev any more
+		tried()
+	})
 	workers.Go(func() {
 		m.growRoot(ctx)
 		m.update(func() { m.unsettled-- })
