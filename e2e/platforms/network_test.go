@@ -107,6 +107,34 @@ func TestEachServiceRunsAStaticNetworkAndKeepsEdits(t *testing.T) {
 	}
 }
 
+func TestALeasesNameStartsNothingOnAMachineThatHasItsOwn(t *testing.T) {
+	t.Parallel()
+	for _, s := range services[:2] { // those that end in networkd
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			// The server gives back the name that the machine sends.
+			m := rig.New(t).Boot(s.in(rig.Spec{UserData: "#cloud-config\nhostname: own\n", Addressing: rig.DHCP}))
+			const asked = "journalctl -b -u dbus | grep -q org.freedesktop.hostname1"
+			reboot := func() {
+				m.WaitSettled(status.Ready)
+				m.Reboot()
+				m.WaitSettled(status.Ready)
+				waitAddress(m, "eth0", m.Address+"/24")
+				m.WaitBooted()
+			}
+			reboot()
+			m.Want("journalctl --sync; hostname; "+asked+" || echo unasked", "own\nunasked")
+
+			// Anyone's own drop-in wins, which also shows that the lease has a name.
+			name := m.Must("basename /run/systemd/network/*.network.d")
+			m.WriteFile("/etc/systemd/network/"+name+"/10-own.conf", "[DHCPv4]\nUseHostname=yes\n")
+			reboot()
+			m.WaitFor(asked)
+			m.Want("hostname", "own")
+		})
+	}
+}
+
 func TestEachServiceAcceptsBondsAndVLANs(t *testing.T) {
 	t.Parallel()
 	for _, s := range services {

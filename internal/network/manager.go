@@ -161,6 +161,9 @@ func (m *Manager) resume(ctx context.Context, last *record) error {
 	if err != nil {
 		return err
 	}
+	if name, err := os.Hostname(); err == nil {
+		declineLeasedNames(ctx, "", name)
+	}
 	return errors.Join(renameLinks(last.renames(links)), startService(ctx, m.Systemd, last.Service))
 }
 

@@ -71,7 +71,11 @@ var services = []service{
 	},
 }
 
-const networkdUnit = "systemd-networkd.service"
+const (
+	networkdUnit = "systemd-networkd.service"
+	// netplanNetworks matches what netplan makes for networkd.
+	netplanNetworks = "/run/systemd/network/10-netplan-*.network"
+)
 
 func (s *service) name() string { return s.names[0] }
 
@@ -194,7 +198,7 @@ func reloadNetworkManager(ctx context.Context, manager *systemd.Manager, name st
 }
 
 func usesNetworkd(name string) bool {
-	return name == networkd || name == netplan && anyExists("", "/run/systemd/network/10-netplan-*.network")
+	return name == networkd || name == netplan && anyExists("", netplanNetworks)
 }
 
 // startService sees to it that the service runs in this boot. Images often have
