@@ -8,24 +8,31 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
 // RSAKey is an RSA host key made ahead of need. Finding one takes longer than
-// all else before logins, so a daemon with a CPU to spare does it while it waits
-// for the platform. Without one, the key is left until the scripts have run.
+// all else in a boot, so a daemon with a CPU to spare looks from its start. A key
+// that is not there in time for logins is left until the scripts have run.
 type RSAKey struct {
 	once sync.Once
+	made atomic.Bool
 	key  *rsa.PrivateKey
 	err  error
 }
 
 // Prepare makes the key, or waits for the call that is making it.
 func (k *RSAKey) Prepare() error {
-	k.once.Do(func() { k.key, k.err = rsa.GenerateKey(rand.Reader, 3072) })
+	k.once.Do(func() {
+		k.key, k.err = rsa.GenerateKey(rand.Reader, 3072)
+		k.made.Store(true)
+	})
 	return k.err
 }
+
+func (k *RSAKey) atHand() bool { return k != nil && k.made.Load() }
 
 // rsaCanWait reports whether sshd has another host key to start with, and nothing
 // in the user-data may look for this one.
@@ -44,7 +51,7 @@ func (p *planner) rsaCanWait() bool {
 
 // earlyHostKeys returns the types of host key to make before logins.
 func (p *planner) earlyHostKeys(m *machine) []string {
-	if m.env.RSAKey != nil || !p.rsaCanWait() || m.isFIPS() {
+	if m.env.RSAKey.atHand() || !p.rsaCanWait() || m.isFIPS() {
 		return p.SSHGenKeyTypes
 	}
 	if config := m.sshdConfig(); config.Value("HostKey") != nil || config.Value("HostKeyAlgorithms") != nil {

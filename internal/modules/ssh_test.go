@@ -48,13 +48,18 @@ func TestRootAsDefaultUserIsNotRedirected(t *testing.T) {
 }
 
 func TestRSAWaitsOnlyWhereNothingNeedsIt(t *testing.T) {
+	made := new(RSAKey)
+	if err := made.Prepare(); err != nil {
+		t.Fatal(err)
+	}
 	for _, test := range []struct {
 		config, sshd string
 		prepared     *RSAKey
 		early        bool
 	}{
 		{config: "runcmd: [date]"},
-		{config: "runcmd: [date]", prepared: new(RSAKey), early: true},
+		{config: "runcmd: [date]", prepared: made, early: true},
+		{config: "runcmd: [date]", prepared: new(RSAKey)},
 		{config: "runcmd: [date]", sshd: "HostKey /etc/ssh/ssh_host_rsa_key", early: true},
 		{config: "runcmd: [[cat, /etc/ssh/ssh_host_rsa_key.pub]]", early: true},
 		{config: "#!/bin/sh\nssh-keyscan localhost", early: true},
