@@ -127,10 +127,15 @@ func bootOnRealDisk(b *testing.B, userData string) *rig.Machine {
 		b.Fatal(err)
 	}
 	disk := r.DiskFrom("state", image).Format("ext4")
-	return r.Boot(rig.Spec{
+	// In a container, systemd passes over the lines of fstab that name a device.
+	unit := "[Mount]\nWhat=" + disk.Device() + "\nWhere=/var/lib/landfall\nType=ext4\n"
+	m := r.Boot(rig.Spec{
 		UserData: userData, Disks: []*rig.Disk{disk},
-		Files: map[string]string{"/etc/fstab": disk.Device() + " /var/lib/landfall ext4 defaults 0 0\n"},
+		Files: map[string]string{"/etc/systemd/system/var-lib-landfall.mount": unit},
 	})
+	m.WaitFor("test -e /var/lib/landfall/journal")
+	m.Want("findmnt -no SOURCE -T /var/lib/landfall/journal", disk.Device())
+	return m
 }
 
 // span returns the seconds from the end of the step before those with a prefix to
