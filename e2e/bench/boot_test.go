@@ -35,7 +35,6 @@ write_files:
 // bare has its network and host keys baked in, and a unit that runs the script.
 func bare() rig.Spec {
 	return rig.Spec{
-		Image: rig.Image{Provisioner: rig.Nothing},
 		Files: map[string]string{
 			scriptPath:                         script,
 			"/etc/systemd/network/eth.network": "[Match]\nType=ether\n[Network]\nDHCP=yes\n",
@@ -45,10 +44,14 @@ func bare() rig.Spec {
 	}
 }
 
-func BenchmarkBootInVM(b *testing.B)        { compareBoots(b, true) }
-func BenchmarkBootInContainer(b *testing.B) { compareBoots(b, false) }
+// setting is what the three ways of booting have in common.
+type setting struct{ inVM, stock bool }
 
-func compareBoots(b *testing.B, inVM bool) {
+func BenchmarkBootInVM(b *testing.B)        { compareBoots(b, setting{inVM: true, stock: true}) }
+func BenchmarkBootInTrimmedVM(b *testing.B) { compareBoots(b, setting{inVM: true}) }
+func BenchmarkBootInContainer(b *testing.B) { compareBoots(b, setting{}) }
+
+func compareBoots(b *testing.B, where setting) {
 	ways := []struct {
 		name        string
 		provisioner rig.Provisioner
@@ -59,7 +62,7 @@ func compareBoots(b *testing.B, inVM bool) {
 			r := rig.New(b)
 			var first, later, finished []float64
 			for range rounds {
-				one, two := bootTwice(b, r, way.provisioner, inVM)
+				one, two := bootTwice(b, r, way.provisioner, where)
 				first, later, finished = append(first, one.up), append(later, two.up), append(finished, one.finished)
 			}
 			b.Logf("first boots %.3f s, finished at %.3f s; later boots %.3f s", first, finished, later)
@@ -76,15 +79,17 @@ func compareBoots(b *testing.B, inVM bool) {
 	}
 }
 
-func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool) (first, later times) {
-	spec := rig.Spec{Image: rig.Image{Provisioner: provisioner}, UserData: userData(r.SSHKey())}
+func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where setting) (first, later times) {
+	var spec rig.Spec
 	if provisioner == rig.Nothing {
 		spec = bare()
 	}
+	// The bare machine gets the seed too, and ignores it, so that all have the same drives.
+	spec.Image, spec.UserData = rig.Image{Provisioner: provisioner, Stock: where.stock}, userData(r.SSHKey())
 	spec.Prepare += "\nsystemctl enable systemd-networkd.service" // as in Debian's cloud images
 	spec.Disks = []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
 	var m *rig.Machine
-	if inVM {
+	if where.inVM {
 		spec.Addressing, spec.QEMU = rig.DHCP, []string{"-smp", "1", "-icount", "shift=0"}
 		m = r.VM(spec)
 	} else {
@@ -104,10 +109,10 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, inVM bool)
 			m.Want("hostname; cat /etc/greeting; echo; id -un dev", "workspace\nhello\ndev")
 		}
 		// Without udev, cloud-init does not mount the volume, and is measured without that work.
-		if provisioner == rig.Landfall || provisioner == rig.CloudInit && inVM {
+		if provisioner == rig.Landfall || provisioner == rig.CloudInit && where.inVM {
 			m.Want("findmnt -no FSTYPE /home/dev", "ext4")
 		}
-		took := bootTime(b, m, inVM)
+		took := bootTime(b, m, where.inVM)
 		m.Shutdown()
 		return took
 	}

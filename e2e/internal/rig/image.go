@@ -30,6 +30,9 @@ type Image struct {
 	Suite string
 	// Packages are installed as well. Their services are enabled as Debian does it.
 	Packages []string
+	// Stock makes a VM boot as Debian ships it: with the packaged kernel and initramfs,
+	// and none of the savings that the rig otherwise makes.
+	Stock bool
 }
 
 // BaseDir returns a bare root filesystem of a Debian suite. It must not be changed.
@@ -46,6 +49,9 @@ func (r *Rig) BaseDir(suite string) string {
 func (r *Rig) layers(image Image) []string {
 	r.t.Helper()
 	layers := []string{r.BaseDir(image.Suite)}
+	if image.Stock {
+		layers = append(layers, r.stockKernelLayer(image.Suite))
+	}
 	if len(image.Packages) > 0 {
 		layers = append(layers, r.packageLayer(layers, image.Packages))
 	}

@@ -117,8 +117,8 @@ func (r *Rig) newMachine(spec Spec, more ...string) *Machine {
 	r.check(err)
 	r.t.Cleanup(m.root.Close)
 
-	for _, unit := range needlessUnits {
-		r.check(m.root.Symlink("/dev/null", "/etc/systemd/system/"+unit))
+	if !spec.Image.Stock {
+		m.mask(needlessUnits...)
 	}
 	m.WriteFile("/etc/apt/sources.list", r.aptSources())
 	switch spec.Addressing {
@@ -136,6 +136,13 @@ func (r *Rig) newMachine(spec Spec, more ...string) *Machine {
 		m.Offline(spec.Prepare)
 	}
 	return m
+}
+
+func (m *Machine) mask(units ...string) {
+	m.r.t.Helper()
+	for _, unit := range units {
+		m.r.check(m.root.Symlink("/dev/null", "/etc/systemd/system/"+unit))
+	}
 }
 
 // seed returns the files of the machine's NoCloud seed, if it has one.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,11 +20,14 @@ import (
 // vmPatience bounds every wait on a VM, whose CPU may be emulated.
 const vmPatience = 8 * time.Minute
 
-// kernelArguments leave out what is slow under emulation and changes nothing for the agent.
-const kernelArguments = "console=ttyS0 quiet panic=-1 mitigations=off nokaslr norandmaps no_timer_check tsc=reliable " +
-	"init_on_alloc=0 page_alloc.shuffle=0 cryptomgr.notests audit=0 lsm=capability nowatchdog " +
-	"modprobe.blacklist=ata_piix,ata_generic,sg SYSTEMD_SECCOMP=0 " +
-	"systemd.firstboot=off systemd.show_status=0 systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600"
+const (
+	kernelArguments = "console=ttyS0 quiet panic=-1 systemd.firstboot=off " +
+		"systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600"
+	// hastyArguments leave out what is slow under emulation and changes nothing for the agent.
+	hastyArguments = "mitigations=off nokaslr norandmaps no_timer_check tsc=reliable " +
+		"init_on_alloc=0 page_alloc.shuffle=0 cryptomgr.notests audit=0 lsm=capability nowatchdog " +
+		"modprobe.blacklist=ata_piix,ata_generic,sg SYSTEMD_SECCOMP=0 systemd.show_status=0"
+)
 
 // BootVM makes a VM and starts it.
 func (r *Rig) BootVM(spec Spec) *Machine {
@@ -38,9 +42,16 @@ func (r *Rig) VM(spec Spec) *Machine {
 	r.t.Helper()
 	r.takeVMSlot()
 	kernel := r.kernelLayer("")
-	v := &vm{kernel: kernel, initramfs: r.initramfs(kernel)}
-	m := r.newMachine(spec, kernel+"/modules")
-	v.m, v.root = m, m.rootDisk(v.initramfs)
+	initramfs := r.initramfs(kernel)
+	var v *vm
+	if spec.Image.Stock {
+		stock := r.stockKernelLayer(spec.Image.Suite)
+		v = &vm{m: r.newMachine(spec), kernel: stock + "/vmlinuz", initramfs: stock + "/initrd.img", arguments: "root=LABEL=root ro"}
+	} else {
+		v = &vm{m: r.newMachine(spec, kernel+"/modules"), kernel: kernel + "/vmlinux", initramfs: initramfs + "/initramfs", arguments: hastyArguments}
+	}
+	m := v.m
+	v.root = m.rootDisk(initramfs)
 	if seed := m.seed(); seed != nil {
 		m.Seed = r.ISO("cidata", seed)
 		m.disks = append([]*Disk{m.Seed}, m.disks...)
@@ -95,6 +106,7 @@ func (m *Machine) QMP(command string, arguments map[string]any) json.RawMessage 
 type vm struct {
 	m                 *Machine
 	kernel, initramfs string
+	arguments         string
 	root              *Disk
 	qemu              *Process
 	channel           *channel
@@ -104,11 +116,12 @@ type vm struct {
 }
 
 // accelerator picks KVM only where the CPU says that it can virtualise: some
-// sandboxes have a /dev/kvm on which no ordinary kernel boots.
-func accelerator() []string {
+// sandboxes have a /dev/kvm on which no ordinary kernel boots. Only an emulated CPU
+// can count instructions.
+func accelerator(arguments []string) []string {
 	cpu, _ := os.ReadFile("/proc/cpuinfo")
 	capable := strings.Contains(string(cpu), " vmx") || strings.Contains(string(cpu), " svm")
-	if capable && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
+	if capable && !slices.Contains(arguments, "-icount") && unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
 		return []string{"-accel", "kvm", "-cpu", "host"}
 	}
 	// RDRAND fills the kernel's random pool at once.
@@ -120,10 +133,10 @@ func (v *vm) start() {
 	m.r.t.Helper()
 	v.kill()
 	v.names = map[*Disk]string{}
-	args := append(accelerator(),
+	args := append(accelerator(m.spec.QEMU),
 		"-machine", "pc,smm=off,vmport=off", "-m", "1024", "-nodefaults", "-display", "none", "-serial", "stdio",
-		"-kernel", v.kernel+"/vmlinux", "-initrd", v.initramfs+"/initramfs",
-		"-append", kernelArguments+" "+strings.Join(m.spec.KernelArguments, " "),
+		"-kernel", v.kernel, "-initrd", v.initramfs,
+		"-append", kernelArguments+" "+v.arguments+" "+strings.Join(m.spec.KernelArguments, " "),
 		"-chardev", "socket,id=qmp,fd=3", "-mon", "chardev=qmp,mode=control",
 		"-chardev", "socket,id=guest,fd=4", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=guest",
 		"-device", "virtio-scsi-pci,id=scsi")

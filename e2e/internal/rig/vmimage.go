@@ -23,6 +23,12 @@ func (r *Rig) kernelLayer(suite string) string {
 	})
 }
 
+// stockKernelLayer holds the same kernel as Debian installs it, with its initramfs.
+func (r *Rig) stockKernelLayer(suite string) string {
+	r.t.Helper()
+	return r.packageLayer([]string{r.BaseDir(suite)}, []string{"linux-image-cloud-amd64", "initramfs-tools", "zstd"})
+}
+
 // initramfs holds the guest program and the driver of the root disk, and nothing else.
 func (r *Rig) initramfs(kernel string) string {
 	r.t.Helper()
@@ -50,6 +56,18 @@ ExecStart=
 ExecStart=-udevadm trigger --action=add -s pci -s block -s net -s virtio -s scsi -s nvme -s dmi
 `
 
+// trim spares a VM processes, each of which costs a quarter of a second under emulation.
+func (m *Machine) trim() {
+	m.r.t.Helper()
+	for _, generator := range []string{"getty", "gpt-auto", "hibernate-resume", "rc-local", "run", "ssh", "system-update", "sysv", "tpm2"} {
+		m.r.check(m.root.Symlink("/dev/null", "/etc/systemd/system-generators/systemd-"+generator+"-generator"))
+	}
+	for _, unit := range []string{"journal-flush", "random-seed", "udev-load-credentials", "networkd-persistent-storage", "sysctl"} {
+		m.mask("systemd-" + unit + ".service")
+	}
+	m.WriteFile("/etc/systemd/system/systemd-udev-trigger.service.d/rig.conf", coldplug)
+}
+
 // rootDisk makes a disk of a machine's root filesystem, in one GPT partition.
 func (m *Machine) rootDisk(initramfs string) *Disk {
 	r := m.r
@@ -63,14 +81,9 @@ func (m *Machine) rootDisk(initramfs string) *Disk {
 		rest, _ := os.ReadFile("/etc/fstab") // there may be none
 		return os.WriteFile("/etc/fstab", append([]byte("LABEL=root / ext4 defaults 0 0\n"), rest...), 0o644)
 	}))
-	// Each process costs a quarter of a second under emulation.
-	for _, generator := range []string{"getty", "gpt-auto", "hibernate-resume", "rc-local", "run", "ssh", "system-update", "sysv", "tpm2"} {
-		r.check(m.root.Symlink("/dev/null", "/etc/systemd/system-generators/systemd-"+generator+"-generator"))
+	if !m.spec.Image.Stock {
+		m.trim()
 	}
-	for _, unit := range []string{"journal-flush", "random-seed", "udev-load-credentials", "networkd-persistent-storage", "sysctl"} {
-		r.check(m.root.Symlink("/dev/null", "/etc/systemd/system/systemd-"+unit+".service"))
-	}
-	m.WriteFile("/etc/systemd/system/systemd-udev-trigger.service.d/rig.conf", coldplug)
 
 	const size = 2 * GiB
 	d := r.Disk("root", size+2*MiB+m.spec.RootSlack)
