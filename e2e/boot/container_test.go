@@ -53,3 +53,13 @@ func TestMachineWithNoSeedBootsUnconfigured(t *testing.T) {
 	m.Want("agent status >/dev/null || echo $?; systemctl is-system-running; systemctl is-active ssh", "3\nrunning\nactive")
 	m.WaitFor("hostname -I | grep -w " + m.Address)
 }
+
+func TestSettingsOnTheCommandLineAreApplied(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t).Boot(rig.Spec{
+		UserData:        "#cloud-config\nhostname: from-user-data\n",
+		KernelArguments: strings.Fields(`cc: hostname: outranked\nruncmd: [touch /root/ran] end_cc`),
+	})
+	m.WaitSettled(status.Ready)
+	m.Want("hostname; ls /root", "from-user-data\nran")
+}

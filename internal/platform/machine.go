@@ -12,6 +12,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/network"
 	"github.com/landfall-agent/landfall/internal/udev"
+	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -85,13 +86,7 @@ func (m *machine) productSerial() string { return m.dmi("product_serial") }
 
 func (m *machine) uuid() string { return strings.ToLower(m.dmi("product_uuid")) }
 
-// commandLine is the kernel's, or in a container that of its first process.
-func (m *machine) commandLine() string {
-	if m.inContainer() {
-		return strings.ReplaceAll(m.text("/proc/1/cmdline"), "\x00", " ")
-	}
-	return m.text("/proc/cmdline")
-}
+func (m *machine) commandLine() string { return userdata.ReadCommandLine(os.DirFS(m.root + "/")) }
 
 // argument returns the last value that the command line gives a name.
 func (m *machine) argument(name string) (value string, found bool) {

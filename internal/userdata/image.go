@@ -18,7 +18,9 @@ type File struct {
 type Image struct {
 	Cloud    []File // cloud-init's, in /etc/cloud
 	Landfall []File // Landfall's, in /etc/landfall
-	Distro   Distro
+	// CommandLine is the kernel's, where the image is the running machine.
+	CommandLine string
+	Distro      Distro
 }
 
 // Distro is the distribution, from os-release.
@@ -41,7 +43,7 @@ func (d Distro) Is(ids ...string) bool {
 func ReadImage(root fs.FS) (Image, error) {
 	cloud, cloudErr := readSettings(root, "etc/cloud/cloud.cfg", "etc/cloud/cloud.cfg.d/*.cfg")
 	landfall, landfallErr := readSettings(root, "etc/landfall/config.yaml", "etc/landfall/config.d/*.yaml")
-	return Image{Cloud: cloud, Landfall: landfall, Distro: readDistro(root)}, errors.Join(cloudErr, landfallErr)
+	return Image{Cloud: cloud, Landfall: landfall, CommandLine: ReadCommandLine(root), Distro: readDistro(root)}, errors.Join(cloudErr, landfallErr)
 }
 
 func readSettings(root fs.FS, main, dropIns string) ([]File, error) {

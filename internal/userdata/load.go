@@ -79,6 +79,9 @@ func readImageLayer(input *Input) *layer {
 	}
 	add(fromCloudImage, input.Image.Cloud...)
 	add(fromLandfallImage, input.Image.Landfall...)
+	if root := readCommandLineSettings(input.Image.CommandLine, &image.report); root != nil {
+		image.root = withLandfall(image.root, upgrade(root), overlay)
+	}
 	add(fromPlatform, File{"the platform's settings", input.PlatformConfig})
 	return image
 }

@@ -1,0 +1,59 @@
+package userdata
+
+import (
+	"encoding/hex"
+	"io/fs"
+	"regexp"
+	"strings"
+)
+
+// commandLineFile is what findings call the settings on the command line.
+const commandLineFile = "kernel command line"
+
+// ReadCommandLine returns the kernel's command line, or in a container that of its
+// first process. A root that is not running has none.
+func ReadCommandLine(root fs.FS) string {
+	name := "proc/cmdline"
+	if _, err := fs.Stat(root, "run/systemd/container"); err == nil {
+		name = "proc/1/cmdline"
+	}
+	data, _ := fs.ReadFile(root, name)
+	return strings.TrimSpace(strings.ReplaceAll(string(data), "\x00", " "))
+}
+
+// readCommandLineSettings returns the YAML between each "cc:" and its "end_cc". As
+// in cloud-init, text that is no YAML is passed over: without an end, it may just be
+// the kernel's other arguments.
+func readCommandLineSettings(line string, r *report) *node {
+	at := position{origin: fromCloudImage, file: commandLineFile, line: 1}
+	if i := strings.Index(" "+line, " cloud-config-url="); i >= 0 {
+		at.column = i + 1
+		r.warnf(place{at, "cloud-config-url"}, codeUnsupported, "is not fetched; give a seed with ds=nocloud;s=URL, or the settings between cc: and end_cc")
+	}
+	var pieces []string
+	for _, rest, found := strings.Cut(" "+line, " cc:"); found; _, rest, found = strings.Cut(rest, " cc:") {
+		var piece string
+		piece, rest, _ = strings.Cut(rest, "end_cc")
+		pieces = append(pieces, strings.ReplaceAll(unescapePercents(strings.TrimSpace(piece)), `\n`, "\n"))
+	}
+	if pieces == nil {
+		return nil
+	}
+	var own report
+	root := parseSettings(document{origin: at.origin, file: at.file, text: cleanText(strings.Join(pieces, "\n"))}, &own)
+	for _, e := range own.entries {
+		if e.Severity == Error {
+			e.Severity, e.Message, root = Warning, e.Message+"; so nothing between cc: and end_cc is applied", nil
+		}
+		r.keep(e)
+	}
+	return root
+}
+
+// unescapePercents keeps a percent sign that begins no escape, unlike net/url.
+func unescapePercents(text string) string {
+	return regexp.MustCompile(`%[[:xdigit:]]{2}`).ReplaceAllStringFunc(text, func(escape string) string {
+		char, _ := hex.DecodeString(escape[1:]) // the pattern admits only what decodes
+		return string(char)
+	})
+}
