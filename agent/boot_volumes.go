@@ -19,9 +19,7 @@ func volumeWait(name string) *wait {
 }
 
 func (b *boot) guardMountPoints(ctx context.Context) *wait {
-	if err := b.mounts.Guard(ctx); err != nil && ctx.Err() == nil {
-		b.warn("volume_unguarded", "%v", err)
-	}
+	b.mounts.Guard(ctx)
 	b.release(guardGate)
 	return nil
 }
@@ -29,9 +27,7 @@ func (b *boot) guardMountPoints(ctx context.Context) *wait {
 func (b *boot) mountVolumes(ctx context.Context) *wait {
 	b.work.Go(func() {
 		defer b.pulse.rest(volumesLoop)
-		if err := b.mounts.Run(ctx); err != nil && ctx.Err() == nil {
-			b.board.update(func(f *facts) { f.problem = cause{"volumes_unwatched", err.Error()} })
-		}
+		b.mounts.Run(ctx)
 	})
 	b.patiently(cause{"volume_waiting", "looking for the volumes"}, func() {
 		_ = b.mounts.Settle(ctx) // each volume's trouble is in its own line
@@ -44,9 +40,7 @@ func (b *boot) mountVolumes(ctx context.Context) *wait {
 
 func (b *boot) claimHomes(ctx context.Context) *wait {
 	b.patiently(cause{"volume_waiting", "giving new volumes to their owners"}, func() {
-		if err := b.mounts.Claim(ctx); err != nil && ctx.Err() == nil {
-			b.warn("volume_unclaimed", "%v", err)
-		}
+		_ = b.mounts.Claim(ctx) // it fails only when ctx ends
 	})
 	return nil
 }

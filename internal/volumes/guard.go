@@ -13,7 +13,7 @@ import (
 // Guard makes the mount points of required volumes unwritable, and has systemd
 // wait for them. A guard lasts across reboots, whatever their user-data. What goes
 // wrong here is a warning, since it must not keep a volume from being mounted.
-func (m *Manager) Guard(ctx context.Context) error {
+func (m *Manager) Guard(ctx context.Context) {
 	if m.state.damage != nil {
 		m.warn(codeState, "%s cannot be read (%v), and is started afresh; overwrite: true is off for this instance", m.state.path, m.state.damage)
 	}
@@ -38,7 +38,6 @@ func (m *Manager) Guard(ctx context.Context) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.publish(m.statuses())
-	return context.Cause(ctx)
 }
 
 // guard brings one mount point into line with whether its volume is required.

@@ -108,7 +108,7 @@ func (m *Manager) Volumes() []Volume {
 
 // Run finds, formats, mounts, grows and watches the volumes until ctx ends. It
 // leaves them mounted, and may be called again after Unmount.
-func (m *Manager) Run(ctx context.Context) error {
+func (m *Manager) Run(ctx context.Context) {
 	m.listUnmounted()
 	var workers sync.WaitGroup
 	for _, v := range m.volumes {
@@ -150,7 +150,6 @@ func (m *Manager) Run(ctx context.Context) error {
 	case <-stopped:
 	case <-time.After(stopGrace):
 	}
-	return nil
 }
 
 // Settle waits until every volume has had its first try: each disk that is present
