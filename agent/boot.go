@@ -38,6 +38,8 @@ type boot struct {
 	goingDown atomic.Bool
 	// started holds the units that are known to have no job left.
 	started map[string]bool
+	// mountsDue is when steps stop waiting for mounts that are under way.
+	mountsDue time.Time
 }
 
 // wait is why a phase cannot be passed yet.
@@ -240,7 +242,11 @@ func (b *boot) awaitTurn(ctx context.Context, step plan.Step) *wait {
 	}
 	switch {
 	case step.Own || step.Stage >= modules.StageFinal:
-		return b.awaitVolumes(ctx) // one may have been lost since
+		w := b.awaitVolumes(ctx) // one may have been lost since
+		if w == nil && (step.Own || step.Stage == modules.StageFinal) {
+			w = b.awaitMountsUnderway()
+		}
+		return w
 	case step.Stage == modules.StageBoot && step.Script:
 		// As under cloud-init, bootcmd and boothooks may use the network.
 		return b.awaitNetwork(ctx)

@@ -14,6 +14,9 @@ import (
 // owner, before it goes on with what else it can do.
 const claimPatience = 5 * time.Second
 
+// mountPatience outlasts systemd's own limits on the wait for the network and on a mount.
+const mountPatience = 4 * time.Minute
+
 func volumeWait(name string) *wait {
 	return &wait{cause{"volume_waiting", "waiting for volume " + name}, claimPatience}
 }
@@ -71,6 +74,23 @@ func (b *boot) awaitVolumes(ctx context.Context) *wait {
 			return volumeWait(volume.Name)
 		}
 	}
+	return nil
+}
+
+// awaitMountsUnderway keeps a script from writing under a share that is about to be
+// mounted. One that is not required and fails is not waited for.
+func (b *boot) awaitMountsUnderway() *wait {
+	name, found := b.mounts.Underway()
+	if !found {
+		return nil
+	}
+	if b.mountsDue.IsZero() {
+		b.mountsDue = time.Now().Add(mountPatience)
+	}
+	if time.Now().Before(b.mountsDue) {
+		return volumeWait(name)
+	}
+	b.warn("volume_not_mounted", "volume %s, which is not required, was still being mounted after %s, and the boot went on without it", name, mountPatience)
 	return nil
 }
 

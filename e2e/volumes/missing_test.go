@@ -135,3 +135,29 @@ runcmd:
 	m.Want("systemctl is-system-running", "running")
 	m.Want("cat /etc/fstab", fstab)
 }
+
+func TestScriptsWaitForASlowShareButNotForOneThatFailsOrFollowsThem(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t).Boot(rig.Spec{
+		Files: map[string]string{"/usr/sbin/mount.share": `#!/bin/sh
+case $1 in
+broken:*) exit 32 ;;
+slow:*) until test -e /run/answer; do sleep 0.1; done ;;
+esac
+exec mount -t tmpfs "$1" "$2"
+`},
+		UserData: `#cloud-config
+mounts:
+  - ["slow:/", /slow, share, _netdev]
+  - [tmpfs, /slow/inner, tmpfs, size=1m]
+  - ["broken:/", /broken, share, _netdev]
+  - [tmpfs, /broken/inner, tmpfs, size=1m]
+  - ["late:/", /late, share, "_netdev,x-systemd.after=cloud-final.service"]
+runcmd: ["findmnt -rno TARGET | grep -e ^/slow -e ^/broken -e ^/late >/root/seen"]
+`})
+	m.WaitStatus("the wait for the share", func(s status.Status) bool { return s.Reason == "waiting for volume slow" })
+	m.Must("systemctl is-active ssh.service; test ! -e /root/seen; touch /run/answer")
+	wantWarning(t, m.WaitSettled(status.Ready), "volume_not_mounted", "volume broken, which is not required")
+	m.Want("cat /root/seen", "/slow\n/slow/inner")
+	waitVolume(m, "late", status.Mounted, "")
+}

@@ -44,6 +44,35 @@ func (t *tending) mountBySystemd(ctx context.Context) error {
 	return t.options.Systemd.Start(ctx, unit)
 }
 
+// Underway returns a volume whose first mount has yet to succeed or fail, as one over
+// the network may long after Settle.
+func (m *Manager) Underway() (name string, found bool) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if i := slices.IndexFunc(m.volumes, (*volume).underway); i >= 0 {
+		return m.volumes[i].Name, true
+	}
+	return "", false
+}
+
+func (v *volume) underway() bool {
+	switch {
+	case v.decided || slices.ContainsFunc(v.Options, followsScripts):
+		return false
+	case v.above != nil && !v.above.mounted:
+		return v.above.underway()
+	default:
+		return true
+	}
+}
+
+// followsScripts reports whether an option has systemd mount only after the scripts.
+func followsScripts(option string) bool {
+	key, unit, _ := strings.Cut(option, "=")
+	return (key == "x-systemd.after" || key == "x-systemd.requires") &&
+		slices.Contains([]string{"cloud-final.service", "cloud-init.target", "landfall-ready.target"}, unit)
+}
+
 // isMounted resolves symlinks only if it must: a dead server would hang a stat.
 func isMounted(path string) bool {
 	return inMountTable(path) || inMountTable(resolved(path))

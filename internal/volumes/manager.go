@@ -75,6 +75,8 @@ type volume struct {
 	// mounts counts the times that it has been mounted.
 	mounts                   int
 	mounted, tried, prepared bool
+	// decided is set once a try has ended either way. A slow one counts as tried before that.
+	decided bool
 }
 
 // New returns a Manager. It reads its state, and changes nothing.
@@ -207,7 +209,7 @@ func (m *Manager) Unmount(ctx context.Context, force bool) error {
 	for i, v := range m.volumes {
 		if failures[i] == nil && !isMounted(v.Path) {
 			m.update(func() {
-				v.mounted, v.tried, v.prepared = false, false, false
+				v.mounted, v.tried, v.prepared, v.decided = false, false, false, false
 				v.become(status.Unmounted, "", "")
 			})
 		}

@@ -69,11 +69,11 @@ func (t *tending) reach(ctx context.Context) bool {
 		if t.inFstab && t.OnDisk && !early && !t.lost {
 			t.list(diskEntry(t.Volume, nil, code))
 		}
-		if first && !early && !t.Required {
+		if !early && !t.Required && !t.holds(func() bool { return t.decided }) {
 			t.warn(codeOptional, "volume %s, which is not required, was not mounted at boot: %v", t.Name, err)
 		}
 		t.update(func() {
-			t.tried = !early
+			t.tried, t.decided = !early, !early
 			t.become(t.stateAfter(code), string(code), err.Error())
 		})
 		pace.pause(ctx, code, early)
@@ -192,7 +192,7 @@ func (t *tending) welcome(ctx context.Context) {
 	}
 	t.findFresh()
 	t.update(func() {
-		t.mounted, t.prepared = true, false
+		t.mounted, t.decided, t.prepared = true, true, false
 		t.mounts++
 		if t.disk != nil {
 			t.status.Device, t.status.FS, t.status.UUID = t.disk.Device, t.disk.Type, t.disk.UUID
