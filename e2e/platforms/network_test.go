@@ -135,6 +135,29 @@ func TestALeasesNameStartsNothingOnAMachineThatHasItsOwn(t *testing.T) {
 	}
 }
 
+func TestPlainDHCPGetsWhatNetplanWouldMakeWithoutRunningIt(t *testing.T) {
+	t.Parallel()
+	for _, suite := range []string{"bookworm", "trixie"} {
+		t.Run(suite, func(t *testing.T) {
+			t.Parallel()
+			m := rig.New(t).Boot(rig.Spec{
+				Image: rig.Image{Suite: suite, Packages: []string{"netplan.io"}}, Addressing: rig.DHCP,
+				UserData: "#cloud-config\nruncmd: [hostname -I >/root/address]\n",
+				Files:    map[string]string{"/usr/local/sbin/netplan": "#!/bin/sh\ntouch /root/ran\nexec /usr/sbin/netplan \"$@\"\n"},
+			})
+			wantWarnings(t, m.WaitSettled(status.Ready))
+			m.Want("cat /root/address; test ! -e /root/ran", m.Address)
+			const settings = "grep -hv -e '^#' -e '^$' /run/systemd/network/*.network"
+			ours := m.Must(settings)
+			m.Want("netplan generate; ! grep -r Landfall /run/systemd/network; "+settings, ours)
+
+			m.Reboot()
+			wantWarnings(t, m.WaitSettled(status.Ready))
+			waitAddress(m, "eth0", leased)
+		})
+	}
+}
+
 func TestEachServiceAcceptsBondsAndVLANs(t *testing.T) {
 	t.Parallel()
 	for _, s := range services {

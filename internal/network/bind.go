@@ -192,6 +192,5 @@ func (b *binding) onlyDHCPOn(nic []pin) bool {
 		return false
 	}
 	i := b.config.Interfaces[0]
-	extras := len(i.Addresses) + len(i.Routes) + len(i.Rules) + len(i.DNS) + len(i.Search) + len(i.MAC) + i.MTU
-	return i.DHCP4 && extras == 0 && i.Lease == Lease{} && (i.AcceptRA == nil || *i.AcceptRA)
+	return i.onlyDHCP() && (i.AcceptRA == nil || *i.AcceptRA)
 }

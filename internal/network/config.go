@@ -168,4 +168,10 @@ func (i *Interface) addressed() bool {
 	return i.DHCP4 || i.DHCP6 || len(i.Addresses) > 0 || i.AcceptRA != nil && *i.AcceptRA
 }
 
+// onlyDHCP reports whether the interface takes an IPv4 lease as it comes, and adds nothing.
+func (i *Interface) onlyDHCP() bool {
+	extras := len(i.Addresses) + len(i.Routes) + len(i.Rules) + len(i.DNS) + len(i.Search) + len(i.MAC) + i.MTU
+	return i.DHCP4 && extras == 0 && i.Lease == Lease{}
+}
+
 func (r Rule) is4() bool { return r.From.Addr().Is4() || r.To.Addr().Is4() }

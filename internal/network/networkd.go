@@ -59,16 +59,7 @@ func networkdNetwork(c *Config, i *Interface) file {
 	}
 
 	w.section("Network")
-	switch {
-	case i.DHCP4 && i.DHCP6:
-		w.set("DHCP", "yes")
-	case i.DHCP4:
-		w.set("DHCP", "ipv4")
-	case i.DHCP6:
-		w.set("DHCP", "ipv6")
-	default:
-		w.set("DHCP", "no")
-	}
+	w.set("DHCP", networkdDHCP(i))
 	if i.AcceptRA != nil {
 		w.set("IPv6AcceptRA", strconv.FormatBool(*i.AcceptRA))
 	}
@@ -91,6 +82,19 @@ func networkdNetwork(c *Config, i *Interface) file {
 	networkdLease(&w, i)
 	networkdRoutes(&w, i)
 	return w.file(networkdPrefix+i.Name+".network", 0o644)
+}
+
+func networkdDHCP(i *Interface) string {
+	switch {
+	case i.DHCP4 && i.DHCP6:
+		return "yes"
+	case i.DHCP4:
+		return "ipv4"
+	case i.DHCP6:
+		return "ipv6"
+	default:
+		return "no"
+	}
 }
 
 func networkdLease(w *ini, i *Interface) {

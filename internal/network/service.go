@@ -61,21 +61,24 @@ var services = []service{
 		claims:    keyfileClaims,
 	},
 	{
-		names: []string{networkd},
-		installed: func(root string) bool {
-			return anyExists(root, "/usr/lib/systemd/systemd-networkd", "/lib/systemd/systemd-networkd") && !masked(root, networkdUnit)
-		},
-		render:  renderNetworkd,
-		configs: []string{"/etc/systemd/network/*.network", "/run/systemd/network/*.network"},
-		claims:  networkdClaims,
+		names:     []string{networkd},
+		installed: hasNetworkd,
+		render:    renderNetworkd,
+		configs:   []string{"/etc/systemd/network/*.network", "/run/systemd/network/*.network"},
+		claims:    networkdClaims,
 	},
 }
 
 const (
-	networkdUnit = "systemd-networkd.service"
+	networkdUnit   = "systemd-networkd.service"
+	waitOnlineUnit = "systemd-networkd-wait-online.service"
 	// netplanNetworks matches what netplan makes for networkd.
 	netplanNetworks = "/run/systemd/network/10-netplan-*.network"
 )
+
+func hasNetworkd(root string) bool {
+	return anyExists(root, "/usr/lib/systemd/systemd-networkd", "/lib/systemd/systemd-networkd") && !masked(root, networkdUnit)
+}
 
 func (s *service) name() string { return s.names[0] }
 
@@ -146,7 +149,7 @@ func replaceFiles(ctx context.Context, manager *systemd.Manager, name string, c 
 		return err
 	}
 	if name == netplan {
-		if err := run(ctx, "netplan", "generate"); err != nil {
+		if err := generateNetplan(ctx, manager, c); err != nil {
 			return err
 		}
 	}
@@ -213,7 +216,7 @@ func startService(ctx context.Context, manager *systemd.Manager, name string) er
 		return err
 	}
 	// An image may have masked this one.
-	_ = manager.Enqueue(ctx, "systemd-networkd-wait-online.service")
+	_ = manager.Enqueue(ctx, waitOnlineUnit)
 	return nil
 }
 
