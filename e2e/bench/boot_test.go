@@ -85,8 +85,10 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where sett
 		spec = bare()
 	}
 	// The bare machine gets the seed too, and ignores it, so that all have the same drives.
-	spec.Image, spec.UserData = rig.Image{Provisioner: provisioner, Stock: where.stock}, userData(r.SSHKey())
-	spec.Prepare += "\nsystemctl enable systemd-networkd.service" // as in Debian's cloud images
+	spec.UserData = userData(r.SSHKey())
+	// netplan and networkd are as in Debian's cloud images.
+	spec.Image = rig.Image{Provisioner: provisioner, Stock: where.stock, Packages: []string{"netplan.io"}}
+	spec.Prepare += "\nsystemctl enable systemd-networkd.service"
 	spec.Disks = []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
 	var m *rig.Machine
 	if where.inVM {
