@@ -77,6 +77,12 @@ func (m *Manager) Enqueue(ctx context.Context, name string) error {
 	return m.enqueue(ctx, name, "replace")
 }
 
+// EnqueueAlone is Enqueue for a unit that is to start at once, without the units that
+// it wants or is ordered after. Its order at shutdown is unchanged.
+func (m *Manager) EnqueueAlone(ctx context.Context, name string) error {
+	return m.enqueue(ctx, name, "ignore-dependencies")
+}
+
 // Reboot begins an orderly reboot, and does not wait for it.
 func (m *Manager) Reboot(ctx context.Context) error {
 	return m.enqueue(ctx, "reboot.target", "replace-irreversibly")

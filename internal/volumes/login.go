@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -27,9 +26,8 @@ func (m *Manager) allowLogins(ctx context.Context) {
 	if !slices.ContainsFunc(m.volumes, func(v *volume) bool { return v.Path == "/home" && !m.Mounted(v.Name) }) {
 		return
 	}
-	output, err := exec.CommandContext(ctx, "systemctl", "start", "--no-block", "--job-mode=ignore-dependencies", "systemd-user-sessions.service").CombinedOutput()
-	if err != nil && ctx.Err() == nil {
-		m.warn(codeHome, "only root may be able to log in until /home is mounted: %v: %s", err, output)
+	if err := m.options.Systemd.EnqueueAlone(ctx, "systemd-user-sessions.service"); err != nil && ctx.Err() == nil {
+		m.warn(codeHome, "only root may be able to log in until /home is mounted: %v", err)
 	}
 }
 

@@ -105,7 +105,8 @@ func (m *Manager) holdUntilShutdown(ctx context.Context, v *volume, path string)
 	if v.overNetwork() {
 		return
 	}
-	err := m.options.Systemd.Enqueue(ctx, "landfall-mounted@"+systemd.EscapePath(path)+".target")
+	// systemd may take a second to notice the mount, and the scripts follow this target.
+	err := m.options.Systemd.EnqueueAlone(ctx, "landfall-mounted@"+systemd.EscapePath(path)+".target")
 	if err != nil && ctx.Err() == nil && !errors.Is(err, systemd.ErrShuttingDown) {
 		m.warn(codeNotWritten, "volume %s may be unmounted too early at shutdown: %v", v.Name, err)
 	}
