@@ -13,6 +13,8 @@ import (
 	"github.com/coreos/go-systemd/v22/dbus"
 	"github.com/coreos/go-systemd/v22/unit"
 	godbus "github.com/godbus/dbus/v5"
+
+	"github.com/landfall-agent/landfall/internal/pause"
 )
 
 // ErrShuttingDown means that a job was refused because the machine is going down.
@@ -179,10 +181,7 @@ func (m *Manager) call(ctx context.Context, action string, do func(*dbus.Conn) e
 		case !lost || time.Now().After(giveUp):
 			return fmt.Errorf("cannot %s: %w", action, err)
 		}
-		select {
-		case <-time.After(redialEvery):
-		case <-ctx.Done():
-		}
+		_ = pause.For(ctx, redialEvery) // the next try sees that ctx has ended
 	}
 }
 

@@ -52,11 +52,7 @@ func TestWhatAnEarlierReleaseStoredOpensWhole(t *testing.T) {
 
 	m := r.Boot(spec)
 	s := m.WaitSettled(status.Ready)
-	var codes []string
-	for _, warning := range s.Warnings {
-		codes = append(codes, warning.Code)
-	}
-	if want := []string{"platform_gone", "overwrite"}; !slices.Equal(codes, want) || s.InstanceID != "stored" {
+	if want := []string{"platform_gone", "overwrite"}; !slices.Equal(rig.WarningCodes(s), want) || s.InstanceID != "stored" {
 		t.Errorf("want the instance stored and the warnings %q, got %q and %+v", want, s.InstanceID, s.Warnings)
 	}
 	m.Want("cat /var/tmp/work; test ! -e /etc/greeting; tail -n 1 /etc/systemd/network/10-cloud-init-eth0.network", "boot\n# edited")

@@ -49,11 +49,7 @@ func serve(r *rig.Rig, c *cloud.Cloud) {
 
 func wantWarnings(t *testing.T, s status.Status, want ...string) {
 	t.Helper()
-	var codes []string
-	for _, warning := range s.Warnings {
-		codes = append(codes, warning.Code)
-	}
-	if !slices.Equal(codes, want) {
+	if !slices.Equal(rig.WarningCodes(s), want) {
 		t.Errorf("the warnings are %v, want %v", s.Warnings, want)
 	}
 }

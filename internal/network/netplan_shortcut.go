@@ -2,11 +2,8 @@ package network
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
-	"github.com/landfall-agent/landfall/internal/durable"
-	"github.com/landfall-agent/landfall/internal/selinux"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -16,13 +13,13 @@ func generateNetplan(ctx context.Context, manager *systemd.Manager, c *Config) e
 	if !found {
 		return run(ctx, "netplan", "generate")
 	}
-	if err := durable.WriteFile(f.path, []byte(f.text), f.mode); err != nil {
+	if err := f.write(ctx, ""); err != nil {
 		return err
 	}
 	if !enabled("", waitOnlineUnit) {
 		_ = manager.Enqueue(ctx, waitOnlineUnit) // as netplan would; an image may have masked it
 	}
-	return selinux.Restore(ctx, filepath.Dir(f.path), f.path)
+	return nil
 }
 
 // netplanShortcut returns what netplan would make of c, where that is certain: DHCP on

@@ -108,10 +108,7 @@ func writeFiles(ctx context.Context, root string, files []file) error {
 		if f.current(root) {
 			continue
 		}
-		if err := durable.WriteFile(root+f.path, []byte(f.text), f.mode); err != nil {
-			return err
-		}
-		if err := selinux.Restore(ctx, filepath.Dir(root+f.path), root+f.path); err != nil {
+		if err := f.write(ctx, root); err != nil {
 			return err
 		}
 	}
@@ -132,6 +129,13 @@ func readFiles(root string) []file {
 		}
 	}
 	return files
+}
+
+func (f file) write(ctx context.Context, root string) error {
+	if err := durable.WriteFile(root+f.path, []byte(f.text), f.mode); err != nil {
+		return err
+	}
+	return selinux.Restore(ctx, filepath.Dir(root+f.path), root+f.path)
 }
 
 func (f file) current(root string) bool {

@@ -305,6 +305,14 @@ func StepOf(s status.Status, name string) status.Step {
 	return status.Step{}
 }
 
+// WarningCodes returns the codes of a status's warnings, in order.
+func WarningCodes(s status.Status) (codes []string) {
+	for _, warning := range s.Warnings {
+		codes = append(codes, warning.Code)
+	}
+	return codes
+}
+
 // WaitStatus waits for a status that satisfies ok, and returns it.
 func (m *Machine) WaitStatus(what string, ok func(status.Status) bool) status.Status {
 	m.r.t.Helper()
