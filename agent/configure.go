@@ -16,6 +16,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/platform"
 	"github.com/landfall-agent/landfall/internal/rehearsal"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/uptime"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/internal/volumes"
 )
@@ -60,6 +61,9 @@ func (d *daemon) configure(ctx context.Context) (*setup, error) {
 	}
 	if _, err := os.Stat(rehearsal.Marker); err == nil { // a rehearsal must not spend a real token
 		s.config.Landfall.Controller = userdata.Controller{}
+	}
+	if s.unconfigured || s.problem.isSet() {
+		d.remember(func(r *remembered) { r.Idle = true })
 	}
 	d.release(networkGate)
 	d.board.update(func(f *facts) {
@@ -156,7 +160,7 @@ func (d *daemon) rediscover(ctx context.Context, options platform.Options) {
 // startOver ends the daemon, so that systemd starts one that reads everything afresh.
 func (d *daemon) startOver(why string) {
 	d.Log.Info("starting over", "because", why)
-	d.remember(func(r *remembered) { r.Ready = false })
+	d.remember(func(r *remembered) { r.Began, r.Ready = uptime.Now(), false })
 	d.quit()
 }
 

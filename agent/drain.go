@@ -162,15 +162,20 @@ func (d *daemon) resume(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if d.board.read().drain.State != "" {
-		if s := d.current(); s != nil {
-			s.steps.forgetVolumes()
-			d.listChecks(s.config)
-			d.board.update(func(f *facts) { f.steps, f.blocker = withoutTeardown(f.steps), cause{"booting", "resuming"} })
-		}
-		d.remember(func(r *remembered) { r.Drain, r.Ready = drainState{}, false })
+	drained := d.board.read().drain.State != ""
+	if s := d.current(); drained && s != nil {
+		s.steps.forgetVolumes()
+		d.listChecks(s.config)
+		d.board.update(func(f *facts) { f.steps, f.blocker = withoutTeardown(f.steps), cause{"booting", "resuming"} })
 	}
-	d.startAfresh()
+	// In one change, or the node would be seen to fail by its old deadline.
+	d.remember(func(r *remembered) {
+		r.startAfresh()
+		if drained {
+			r.Drain, r.Ready = drainState{}, false
+		}
+	})
+	d.nudge()
 	d.startBoot()
 	return nil
 }

@@ -18,8 +18,10 @@ type remembered struct {
 	// Began is when the deadline began to count, on the boot's clock.
 	Began time.Duration `json:"began"`
 	// Booted is set once steps may have been started and volumes mounted.
-	Booted bool       `json:"booted,omitempty"`
-	Ready  bool       `json:"ready,omitempty"`
+	Booted bool `json:"booted,omitempty"`
+	Ready  bool `json:"ready,omitempty"`
+	// Idle is set by a daemon that has no usable configuration to work toward.
+	Idle   bool       `json:"idle,omitempty"`
 	Reboot string     `json:"reboot,omitempty"`
 	Drain  drainState `json:"drain,omitzero"`
 }
@@ -67,6 +69,10 @@ func (d *daemon) remember(change func(*remembered)) {
 // restore takes up where an earlier daemon left off.
 func (d *daemon) restore() {
 	d.remember(func(r *remembered) {
+		// Only a boot that was under way keeps its deadline. Any other may be days old.
+		if r.Ready || r.Idle {
+			r.Began, r.Idle = uptime.Now(), false
+		}
 		if r.Drain.State == status.Draining {
 			r.Drain = drainState{status.Failed, cause{"drain_interrupted", `the agent restarted during a drain; use "agent drain" again, or "agent resume"`}}
 		}
@@ -75,7 +81,4 @@ func (d *daemon) restore() {
 
 // startAfresh follows an operator's act: the deadline counts from now, and a
 // reboot that never came is no longer waited for.
-func (d *daemon) startAfresh() {
-	d.remember(func(r *remembered) { r.Began, r.Reboot = uptime.Now(), "" })
-	d.nudge()
-}
+func (r *remembered) startAfresh() { r.Began, r.Reboot = uptime.Now(), "" }

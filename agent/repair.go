@@ -45,7 +45,8 @@ func (d *daemon) mend(name string, act func(*stepper, plan.Step) error) error {
 	if err := act(s.steps, step); err != nil {
 		return err
 	}
-	d.startAfresh()
+	d.remember((*remembered).startAfresh)
+	d.nudge()
 	return nil
 }
 

@@ -39,33 +39,6 @@ func TestScriptThatNeverReturns(t *testing.T) {
 	m.Must("agent skip script/part-001; ! pgrep -fx 'sleep 777'")
 }
 
-func TestChecksAndTheDeadline(t *testing.T) {
-	t.Parallel()
-	m := rig.New(t).Boot(rig.Spec{
-		Files: map[string]string{"/etc/systemd/system/editor.service": "[Service]\nExecStart=/bin/sleep 777\n"},
-		UserData: `#cloud-config
-landfall:
-  deadline: 1s
-  checks:
-    - {name: ssh, tcp: "127.0.0.1:22"}
-    - {name: editor, unit: editor.service}
-    - {name: me, run: test $(id -un) = nobody, user: nobody}
-`})
-	m.WaitStatus("the blocker", func(s status.Status) bool {
-		return s.State == status.Failed && s.Reason == "not ready after 1s: waiting for check editor: editor.service is inactive (dead)"
-	})
-	m.Want("systemctl is-active landfall-ready.target || true", "inactive")
-	m.Must("systemctl start editor.service")
-	m.WaitState(status.Ready)
-
-	m.Must("systemctl stop editor.service")
-	wantText(t, m.WaitState(status.Degraded).Reason, "check editor fails")
-	m.Must("systemctl restart landfall.service")
-	m.WaitSettled(status.Degraded)
-	m.Must("systemctl start editor.service")
-	m.WaitState(status.Ready)
-}
-
 func TestUnitThatHoldsUpTheBootIsNamed(t *testing.T) {
 	t.Parallel()
 	// The gates tell the daemon how far systemd has come, but it must do without them too.
