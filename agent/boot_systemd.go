@@ -55,7 +55,7 @@ func (b *boot) awaitNetwork(ctx context.Context) (w *wait) {
 	b.wantsNetwork.Store(true)
 	if !network.Routed() {
 		// Not network-online.target, which itself waits for stage 3.
-		w = b.awaitUnits(ctx, "systemd-networkd-wait-online.service", "NetworkManager-wait-online.service", "networking.service")
+		w = b.awaitUnits(ctx, network.OnlineUnits()...)
 	}
 	b.wantsNetwork.Store(w != nil)
 	return w

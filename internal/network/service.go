@@ -76,6 +76,11 @@ const (
 	netplanNetworks = "/run/systemd/network/10-netplan-*.network"
 )
 
+// OnlineUnits returns the units that hold a boot until a network service has done its work.
+func OnlineUnits() []string {
+	return []string{waitOnlineUnit, "NetworkManager-wait-online.service", "networking.service"}
+}
+
 func hasNetworkd(root string) bool {
 	return anyExists(root, "/usr/lib/systemd/systemd-networkd", "/lib/systemd/systemd-networkd") && !masked(root, networkdUnit)
 }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/landfall-agent/landfall/internal/network"
 	"github.com/landfall-agent/landfall/internal/paths"
 	"github.com/landfall-agent/landfall/internal/sandbox"
 	"github.com/landfall-agent/landfall/internal/seal"
@@ -28,13 +29,12 @@ const (
 
 // maskedUnits would provision the container themselves, wait for a network that never
 // comes, or with the host's network compete for its ports.
-func maskedUnits(network bool) []string {
-	units := []string{
+func maskedUnits(hostNetwork bool) []string {
+	units := append(network.OnlineUnits(),
 		"cloud-init.service", "cloud-init-local.service", "cloud-init-main.service", "cloud-init-network.service",
 		"cloud-config.service", "cloud-init-hotplugd.socket",
-		"systemd-networkd-wait-online.service", "NetworkManager-wait-online.service", "networking.service",
-	}
-	if network {
+	)
+	if hostNetwork {
 		units = append(units, "ssh.service", "ssh.socket", "sshd.service", "sshd.socket",
 			"systemd-resolved.service", "systemd-networkd.service", "systemd-networkd.socket", "NetworkManager.service")
 	}
