@@ -66,7 +66,7 @@ func (m *machine) glob(pattern string) []string {
 
 func (m *machine) has(pattern string) bool { return len(m.glob(pattern)) > 0 }
 
-func (m *machine) inContainer() bool { return m.has("/run/systemd/container") }
+func (m *machine) inContainer() bool { return userdata.InContainer(os.DirFS(m.root + "/")) }
 
 // firmware reads a file under /sys that describes the hardware. In a container that
 // is the host's, and says nothing, unless the container was given a file of its own.
