@@ -39,9 +39,14 @@ func Run(ctx context.Context, options Options) error {
 	}
 	log, manager := cmp.Or(options.Log, slog.Default()), systemd.NewManager()
 	d := newDaemon(ctx, linuxMachine{manager}, manager, host.RunDir+"/boot.json", host.LogDir, log)
-	if err := systemd.NotifyReady(); err != nil {
-		log.Warn("cannot notify systemd", "error", err)
-	}
+	d.spawn(func(ctx context.Context) {
+		if networkWrittenSoon(ctx, d.tracker) {
+			_ = os.WriteFile(networkWrittenFile, nil, 0o600) // without it, the unit asks
+		}
+		if err := systemd.NotifyReady(); err != nil {
+			log.Warn("cannot notify systemd", "error", err)
+		}
+	})
 	d.spawn(func(ctx context.Context) { serve(ctx, listener, d.api.handle) })
 	d.spawn(func(ctx context.Context) { announce(ctx, d.tracker, log) })
 	d.spawn(func(ctx context.Context) { d.watchdog.feed(ctx, log) })

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/landfall-agent/landfall/internal/host"
 )
 
 // gate is a point of the boot that a oneshot unit waits for, and so holds back
@@ -27,6 +29,20 @@ func (t *tracker) release(last gate) {
 			f.released[g] = true
 		}
 	})
+}
+
+const (
+	// networkWrittenFile makes systemd skip landfall-network.service, and so saves a process.
+	networkWrittenFile = host.RunDir + "/network-written"
+	// maxNotifyDelay is how long the daemon's own start holds the network in that unit's place.
+	maxNotifyDelay = time.Second
+)
+
+// networkWrittenSoon reports whether the network's gate opens within maxNotifyDelay.
+func networkWrittenSoon(ctx context.Context, t *tracker) bool {
+	ctx, cancel := context.WithTimeout(ctx, maxNotifyDelay)
+	defer cancel()
+	return t.until(ctx, func(f *facts) bool { return f.released[networkGate] }) == nil
 }
 
 // gateKeeper answers the units that wait at gates.
