@@ -104,11 +104,9 @@ func (r root) inheritedFailure(instanceID string) (status.Warning, bool) {
 		what, file)}, true
 }
 
-// moduleError matches how cloud-init prints a module and its exception.
-var moduleError = regexp.MustCompile(`^\('([\w-]{1,64})', `)
-
 // failedModules gives names alone: an exception may quote a command with a secret in it.
 func failedModules(errs []string) (modules []string) {
+	moduleError := regexp.MustCompile(`^\('([\w-]{1,64})', `) // how cloud-init prints a module and its exception
 	for _, text := range errs {
 		if match := moduleError.FindStringSubmatch(text); match != nil && !slices.Contains(modules, match[1]) {
 			modules = append(modules, match[1])

@@ -17,14 +17,11 @@ type Package struct {
 	Format, Machine string
 }
 
-var (
-	sumLine = regexp.MustCompile(`^([0-9a-fA-F]{64}) [ *]?(.+)$`)
-	// packageName does not match landfall-controller, since a version starts with a digit.
-	packageName = regexp.MustCompile(`^landfall(?:_\d[\w.+~-]*_(amd64|arm64)\.deb|-\d[\w.+~-]*\.(x86_64|aarch64)\.rpm)$`)
-)
-
 // ParseSums finds the agent's packages in the output of sha256sum.
 func ParseSums(text string) ([]Package, error) {
+	sumLine := regexp.MustCompile(`^([0-9a-fA-F]{64}) [ *]?(.+)$`)
+	// packageName does not match landfall-controller, since a version starts with a digit.
+	packageName := regexp.MustCompile(`^landfall(?:_\d[\w.+~-]*_(amd64|arm64)\.deb|-\d[\w.+~-]*\.(x86_64|aarch64)\.rpm)$`)
 	var packages []Package
 	for i, line := range strings.Split(text, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
