@@ -108,7 +108,9 @@ func (r *Runner) attempt(ctx context.Context, step Step, previous record) bool {
 // conclude records how an attempt ended.
 func (r *Runner) conclude(ctx context.Context, task *Task, outcome error) bool {
 	step := task.step
-	if step.Per != PerBoot && !r.config.NoFlush && (outcome == nil || errors.Is(outcome, ErrReboot)) {
+	// After a warning, this flush finds the hung disk and spares later commands the wait.
+	flushed := step.CommandsOnly && len(task.warnings) == 0
+	if step.Per != PerBoot && !r.config.NoFlush && !flushed && (outcome == nil || errors.Is(outcome, ErrReboot)) {
 		warnings, err := r.flusher.flush(ctx, task.optionalMounts(), task.Progress)
 		task.warnAll(warnings)
 		outcome = cmp.Or(err, outcome)

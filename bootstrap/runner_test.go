@@ -302,6 +302,24 @@ func TestStepIsNotDoneIfItsWritesCannotBeFlushed(t *testing.T) {
 	m.expect(r, own, Failed, 1)
 }
 
+func TestStepOfCommandsIsFlushedAgainOnlyAfterAWarning(t *testing.T) {
+	m, flushes := newMachine(t), 0
+	r := m.open()
+	r.config.NoFlush, r.flusher = false, withCache(func() error { flushes++; return nil })
+	quiet := m.step("quiet")
+	quiet.CommandsOnly = true
+	if m.expect(r, quiet, Done, 1); flushes != 0 {
+		t.Errorf("flushed %d times with no warning", flushes)
+	}
+	warned := Step{Name: "warned", CommandsOnly: true, Run: func(_ context.Context, task *Task) error {
+		task.Warn("volume_not_flushed", "as a supervisor would")
+		return nil
+	}}
+	if result := r.Run(t.Context(), warned); result.State != Done || flushes != 1 {
+		t.Errorf("%s after %d flushes", result.State, flushes)
+	}
+}
+
 func TestStepThatTakesItsProcessDownGetsThreeAttempts(t *testing.T) {
 	for name, next := range map[string]func(*machine) *Runner{"agent": (*machine).open, "machine": (*machine).reboot} {
 		t.Run(name, func(t *testing.T) {

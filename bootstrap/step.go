@@ -58,6 +58,9 @@ type Step struct {
 	// Provisional marks a stand-in for work that could not be read. Its record
 	// gives way to a step of the same name with another Text.
 	Provisional bool
+	// CommandsOnly says that Run writes nothing but through Task.Exec, so that the
+	// flush after each command serves for the step too.
+	CommandsOnly bool
 	// Run does the work. If the process or the machine dies meanwhile, Run is
 	// entered again: see Task.Resumed. What its errors say is shown to everyone.
 	Run func(ctx context.Context, t *Task) error

@@ -33,12 +33,13 @@ func ownStep(entry userdata.Step, all []volumes.Volume) Step {
 	step := Step{
 		Stage: StageOwn, Volume: entry.Volume, Background: entry.Background, Summary: ownSummary(entry),
 		Step: bootstrap.Step{
-			Name:        entry.Name,
-			Per:         bootstrap.Frequency(entry.Per),
-			Text:        fmt.Sprintf("%q %q %q %q %q", command.Argv, command.Script, command.Env, command.Dir, command.User),
-			Timeout:     entry.Timeout,
-			Retries:     entry.Retries,
-			OnInterrupt: bootstrap.Policy(entry.OnInterrupt),
+			Name:         entry.Name,
+			Per:          bootstrap.Frequency(entry.Per),
+			Text:         fmt.Sprintf("%q %q %q %q %q", command.Argv, command.Script, command.Env, command.Dir, command.User),
+			Timeout:      entry.Timeout,
+			Retries:      entry.Retries,
+			OnInterrupt:  bootstrap.Policy(entry.OnInterrupt),
+			CommandsOnly: true,
 			Run: func(ctx context.Context, task *bootstrap.Task) error {
 				err := task.Exec(ctx, command)
 				if exitedWith(err, RebootStatus) {
