@@ -3,11 +3,8 @@ package tunnel
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"net"
-	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -26,17 +23,20 @@ const (
 // Mux carries many streams on one connection. Only the controller opens them.
 type Mux struct {
 	session *yamux.Session
-	conn    *watchedConn
+	conn    *carrier
 }
 
 // NodeMux starts the node's end, after the Welcome.
 func NodeMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
-	return newMux(conn, heartbeat, yamux.Client)
+	return newMux(newCarrier(conn, conn.NetConn(), heartbeat), yamux.Client)
 }
 
 // ControllerMux starts the controller's end, after the Welcome.
 func ControllerMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
-	mux, err := newMux(conn, heartbeat, yamux.Server)
+	carrier := newCarrier(conn, conn.NetConn(), heartbeat)
+	// At one end only: were both to write while they read, each could wait for the other.
+	carrier.answersPings = true
+	mux, err := newMux(carrier, yamux.Server)
 	if err != nil {
 		return nil, err
 	}
@@ -48,24 +48,22 @@ func ControllerMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
 	return mux, nil
 }
 
-func newMux(conn *tls.Conn, heartbeat time.Duration, start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Mux, error) {
+func newMux(conn *carrier, start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Mux, error) {
 	if err := conn.SetDeadline(time.Time{}); err != nil {
 		return nil, err
 	}
-	LimitUnsent(conn.NetConn())
+	LimitUnsent(conn.raw)
 	config := yamux.DefaultConfig()
 	config.AcceptBacklog = 32
 	config.EnableKeepAlive = false // it would end a busy tunnel over one late ping
 	config.StreamOpenTimeout = 0   // callers have their own, which spare the other streams
 	config.StreamCloseTimeout = 10 * time.Second
 	config.LogOutput = io.Discard
-	watched := &watchedConn{Conn: conn, idleLimit: MissedHeartbeats * heartbeat}
-	watched.heard.Store(time.Now().UnixMilli())
-	session, err := start(watched, config)
+	session, err := start(conn, config)
 	if err != nil {
 		return nil, err
 	}
-	return &Mux{session: session, conn: watched}, nil
+	return &Mux{session: session, conn: conn}, nil
 }
 
 // LimitUnsent keeps the backlog of a slow link out of the kernel, where a status
@@ -117,31 +115,6 @@ func (m *Mux) Silent() bool { return m.conn.silent.Load() }
 
 // LastHeard returns when the peer last sent anything.
 func (m *Mux) LastHeard() time.Time { return time.UnixMilli(m.conn.heard.Load()) }
-
-// watchedConn fails once the peer has sent nothing for too long.
-type watchedConn struct {
-	*tls.Conn
-	idleLimit time.Duration
-	heard     atomic.Int64
-	silent    atomic.Bool
-}
-
-func (c *watchedConn) Read(buffer []byte) (int, error) {
-	if err := c.SetReadDeadline(time.Now().Add(c.idleLimit)); err != nil {
-		return 0, err
-	}
-	n, err := c.Conn.Read(buffer)
-	if n > 0 {
-		c.heard.Store(time.Now().UnixMilli())
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		c.silent.Store(true)
-	}
-	return n, err
-}
-
-// Close skips TLS's closing alert, which can block on a dead link.
-func (c *watchedConn) Close() error { return c.NetConn().Close() }
 
 // muxStream is a yamux stream whose Close interrupts Read and Write. yamux's own
 // is a half-close.
