@@ -13,7 +13,7 @@ type Backoff struct {
 	// Growth is the factor from one pause to the next; 2 if unset.
 	Growth float64
 	// Jitter shortens each pause at random, for when a whole fleet retries from the
-	// same instant: the first to anything, the others by up to a half.
+	// same instant: the first by more than a half, the others by less.
 	Jitter bool
 
 	last time.Duration
@@ -29,7 +29,7 @@ func (b *Backoff) Next() time.Duration {
 		least = b.last / 2
 	}
 	if b.Jitter {
-		return least + rand.N(b.last-least)
+		return least + rand.N(b.last-b.last/2)
 	}
 	return b.last
 }

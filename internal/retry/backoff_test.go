@@ -20,7 +20,7 @@ func TestJitterSpreadsAFleetWithinTheBounds(t *testing.T) {
 	for range 100 {
 		backoff := Backoff{First: time.Second, Max: 2 * time.Second, Growth: 3, Jitter: true}
 		first, second := backoff.Next(), backoff.Next()
-		if first >= time.Second || second < time.Second || second >= 2*time.Second {
+		if first >= time.Second/2 || second < time.Second || second >= 2*time.Second {
 			t.Fatalf("got %s, then %s", first, second)
 		}
 		firsts[first] = true

@@ -151,6 +151,29 @@ func TestSRVOrderFollowsPriorityAndWeight(t *testing.T) {
 	}
 }
 
+func TestLaterTargetsAreLookedUpOnceTheFirstStumbles(t *testing.T) {
+	round, controller := newFleet(t)
+	good, hangsUp := listen(t, "127.0.0.1", controller), listen(t, "127.0.0.1", func(net.Conn) {})
+	for first, wantFirst := range map[string]bool{good: true, hangsUp: false, listen(t, "127.0.0.1", mute): false} {
+		round.Resolver = nameServer(t, dns.RcodeSuccess, srv(1, 0, first, "a.fleet.test."), srv(2, 0, good, "b.fleet.test."),
+			"a.fleet.test. A 127.0.0.1", "b.fleet.test. A 127.0.0.1")
+		var second atomic.Pointer[time.Time]
+		round.Proxy = func(target string) (*url.URL, error) { // asked before each look-up
+			if strings.HasPrefix(target, "b.") {
+				second.Store(new(time.Now()))
+			}
+			return nil, nil
+		}
+		began := time.Now()
+		if found := dial(t, round); strings.HasPrefix(found.Name, "a.") != wantFirst {
+			t.Errorf("with port %s first, found %s", first, found.Name)
+		}
+		if at := second.Load(); first != hangsUp && at != nil && at.Sub(began) < stagger {
+			t.Errorf("with port %s first, the second was looked up after %s", first, at.Sub(began))
+		}
+	}
+}
+
 func TestGoodRecordsServeBesideBadOnes(t *testing.T) {
 	resolver := nameServer(t, dns.RcodeSuccess, srv(1, 0, "1", `no\ host.fleet.test.`), srv(2, 0, "2", "ctl.fleet.test."))
 	if targets, err := LookupSRV(t.Context(), resolver, "fleet.test."); err != nil || len(targets) != 1 || targets[0] != "ctl.fleet.test.:2" {

@@ -67,6 +67,8 @@ type search struct {
 	Round
 	workers   sync.WaitGroup
 	endpoints chan Endpoint
+	// stumbled is closed once the first dial has failed, or has had its head start.
+	stumbled chan struct{}
 
 	mu       sync.Mutex
 	offered  []string
@@ -77,7 +79,7 @@ type search struct {
 // Dial returns the first controller to finish a TLS handshake. If none does, its
 // error is a *tunnel.Problem that says what went wrong with each.
 func (r Round) Dial(ctx context.Context) (*Found, error) {
-	s := &search{Round: r, endpoints: make(chan Endpoint, maxEndpoints)}
+	s := &search{Round: r, endpoints: make(chan Endpoint, maxEndpoints), stumbled: make(chan struct{})}
 	ctx, cancel := context.WithCancel(ctx)
 	s.workers.Go(func() { s.gather(ctx) })
 	found := s.race(ctx)
@@ -110,6 +112,9 @@ func (s *search) gather(ctx context.Context) {
 	}
 	offerAll := func(targets []string) {
 		for _, target := range targets {
+			if !s.needsMore(ctx) {
+				return
+			}
 			inTurn(func() { s.resolve(ctx, target) })
 		}
 	}
@@ -124,6 +129,23 @@ func (s *search) gather(ctx context.Context) {
 	offerAll(s.Fallbacks)
 	lookups.Wait()
 	close(s.endpoints)
+}
+
+// needsMore waits for the first dial, if there is one yet. It mostly works, and then a
+// fleet that has lost a controller need not look all the others up.
+func (s *search) needsMore(ctx context.Context) bool {
+	s.mu.Lock()
+	dialling := len(s.offered) > 0
+	s.mu.Unlock()
+	if !dialling {
+		return true
+	}
+	select {
+	case <-s.stumbled:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func (s *search) resolve(ctx context.Context, target string) {
@@ -190,6 +212,7 @@ func (s *search) race(ctx context.Context) *Found {
 		turn    <-chan time.Time
 		more    = true
 		running int
+		stumble = sync.OnceFunc(func() { close(s.stumbled) })
 	)
 	for more || running > 0 {
 		select {
@@ -200,11 +223,13 @@ func (s *search) race(ctx context.Context) *Found {
 				s.workers.Go(func() { s.attempt(ctx, endpoint, results) })
 			}
 		case <-turn:
+			stumble()
 			next = s.endpoints
 		case found := <-results:
 			if found != nil {
 				return found
 			}
+			stumble()
 			running--
 			next = s.endpoints
 		case <-ctx.Done():
