@@ -69,7 +69,7 @@ func TestCertificateIsRenewedOnALiveTunnel(t *testing.T) {
 	check(t, p.try(""))
 }
 
-func TestUplinkAsksForRenewal(t *testing.T) {
+func TestUplinkGetsItsRenewal(t *testing.T) {
 	t.Parallel()
 	c := controllertest.Start(t, controller.Config{Options: registry.Options{Heartbeat: 200 * time.Millisecond}})
 	m := c.Join("web")

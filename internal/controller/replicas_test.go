@@ -3,6 +3,7 @@ package controller_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +23,8 @@ func TestReplicas(t *testing.T) {
 		"any answers for any node":       anyReplicaAnswers,
 		"clones are found across them":   clonesAcrossReplicas,
 		"announced addresses are used":   announcedAddresses,
+		"a new one is announced unasked": newReplicaIsAnnounced,
+		"a tunnel given up is dropped":   tunnelGivenUpIsDropped,
 		"changes reach the other":        changesReachTheOtherReplica,
 		"an outage drops no tunnel":      databaseOutage,
 		"a directory keeps its database": directoryKeepsItsDatabase,
@@ -71,6 +74,36 @@ func announcedAddresses(t *testing.T, _ *postgres.Server, a, b *controllertest.C
 		return nil
 	})
 	a.AwaitState("web", status.Ready)
+}
+
+func newReplicaIsAnnounced(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	token := b.NodeToken("web")
+	_, control, welcome := newPeer(t, b, token).open(tunnel.Hello{Token: token})
+	if !welcome.Notifies {
+		t.Error("the node is left to ask")
+	}
+	c := controllertest.Start(t, controller.Config{Database: a.Config.Database})
+	var notice tunnel.Notice
+	check(t, tunnel.NewStream(control).Receive(&notice))
+	if want := slices.Sorted(slices.Values([]string{a.Address, b.Address, c.Address})); !slices.Equal(slices.Sorted(slices.Values(notice.Controllers)), want) || notice.Certificate != nil {
+		t.Errorf("the notice is %+v, want only %s", notice, want)
+	}
+}
+
+func tunnelGivenUpIsDropped(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	token := a.NodeToken("web")
+	p := newPeer(t, a, token)
+	_, control, welcome := p.open(tunnel.Hello{Token: token, Status: in(status.Ready)})
+	p.c = b
+	p.open(tunnel.Hello{Previous: welcome.Session, Status: in(status.Ready)})
+	var notice tunnel.Notice
+	for notice.Refusal == nil {
+		check(t, tunnel.NewStream(control).Receive(&notice))
+	}
+	wantCode(t, notice.Refusal, tunnel.CodeSessionEnded)
+	if node := a.AwaitState("web", status.Ready); node.Controller.Address != b.Address {
+		t.Errorf("the node is said to be at %s", node.Controller.Address)
+	}
 }
 
 func databaseOutage(t *testing.T, server *postgres.Server, a, b *controllertest.Controller) {

@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/controller"
 	"github.com/landfall-agent/landfall/internal/controller/controllertest"
 	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/controller/store"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 	"github.com/landfall-agent/landfall/internal/tunnel/discovery"
@@ -60,6 +62,41 @@ func TestHalfOpenLinkIsFoundAtBothEnds(t *testing.T) {
 	m.Become(status.Degraded, "said into the void")
 	<-silent
 	c.AwaitState("web", status.Degraded)
+}
+
+func TestNewTunnelAddsToTheBootWhatIsNew(t *testing.T) {
+	c := start(t)
+	token := c.NodeToken("web")
+	p, w := newPeer(t, c, token), operator(t, c)
+	hello := tunnel.Hello{Token: token, BootID: "first", Status: in(status.Ready)}
+	reconnect := func(want string) *tunnel.Mux {
+		t.Helper()
+		mux, _, welcome := p.open(hello)
+		hello.Token, hello.Previous = "", welcome.Session
+		node, err := c.Node(t.Context(), "web")
+		check(t, err)
+		var boots []store.Boot
+		check(t, json.Unmarshal([]byte(w.want(200, "GET /v1/nodes/web/boots", "")), &boots))
+		got := fmt.Sprint(len(node.Steps), " steps;")
+		for _, boot := range boots {
+			got += " " + boot.ID + ":"
+			for _, event := range boot.Events {
+				got += " " + string(event.State)
+			}
+		}
+		if got != want || !node.Connected {
+			t.Errorf("got %q (connected: %t), want %q", got, node.Connected, want)
+		}
+		return mux
+	}
+	reconnect("0 steps; first: ready")
+	reconnect("0 steps; first: ready")
+	hello.Status.Steps = []status.Step{{Name: "tools"}}
+	reconnect("1 steps; first: ready").Close()
+	c.AwaitState("web", status.Lost)
+	reconnect("1 steps; first: ready lost ready")
+	hello.BootID = "second"
+	reconnect("1 steps; second: ready first: ready lost ready")
 }
 
 func TestOlderReportNeverOverwritesANewerOne(t *testing.T) {

@@ -37,6 +37,8 @@ type Welcome struct {
 	Group       string    `json:"group,omitempty"`
 	Session     string    `json:"session,omitempty"`
 	HeartbeatMS int64     `json:"heartbeat_ms,omitempty"`
+	// Notifies promises a Notice whenever it would say something new, so that the node need not ask.
+	Notifies bool `json:"notifies,omitempty"`
 }
 
 // Notice is what a controller says on the control stream.

@@ -27,6 +27,8 @@ type applicant struct {
 	claim claim
 	// rival is the node as it stood when its tunnel was found to be in the way.
 	rival *store.Node
+	// left is the replica of the tunnel that the node has given up, if that counts as open.
+	left string
 }
 
 // admit gives the applicant's session the right to speak for a node, or says why not.
@@ -99,6 +101,11 @@ func (r *Registry) tryAdmit(ctx context.Context, a *applicant) (admitted *store.
 		}
 		return r.assignSession(ctx, q, a, admitted)
 	})
+	if a.left != "" {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.left[a.left] = true
+	}
 	return admitted, err
 }
 
@@ -160,12 +167,18 @@ func (r *Registry) join(ctx context.Context, q store.Queries, c claim, node *sto
 // assignSession makes the applicant's session the only one that may report for the node.
 func (r *Registry) assignSession(ctx context.Context, q store.Queries, a *applicant, node *store.Node) error {
 	now := r.now()
-	if r.connected(node) {
+	if r.connected(node) && node.Session == a.hello.Previous {
+		// Told later, and once: all the nodes of a dead replica would queue here for its row.
+		a.left = node.Replica
+	} else if r.connected(node) {
 		// So that the earlier tunnel is dropped.
 		if err := q.Notify(ctx, node.Replica); err != nil {
 			return err
 		}
 	}
+	current := tunnel.Fit(a.hello.Status)
+	// A node that comes straight from another tunnel seldom has anything to add to its boot.
+	unchanged := node.Replica != "" && !node.Goodbye && node.BootID == storable(a.hello.BootID) && node.StatusDigest == digestOf(current)
 	node.Session, node.Replica, node.ConnectedAt = a.id, r.id, now
 	node.CA, node.FollowsRotation = cmp.Or(storable(a.hello.CA), r.ca.Load().Fingerprint()), a.hello.CA != ""
 	node.ConfigRefusal = nil
@@ -177,7 +190,10 @@ func (r *Registry) assignSession(ctx context.Context, q store.Queries, a *applic
 	if node.Awaited == nil && (node.Refusal == nil || node.Refusal.Code != tunnel.CodeClone) {
 		node.Refusal = nil
 	}
-	current := tunnel.Fit(a.hello.Status)
+	if unchanged {
+		node.LastSeen = now
+		return q.PutNode(ctx, node)
+	}
 	return r.record(ctx, q, node, update{status: &current, heard: now, bootedAt: a.hello.BootedAt})
 }
 

@@ -3,6 +3,9 @@ package registry
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -120,7 +123,7 @@ func (r *Registry) record(ctx context.Context, q store.Queries, node *store.Node
 func (u update) applyTo(node *store.Node, boot *store.Boot) {
 	node.LastSeen, node.CA = u.heard, cmp.Or(u.ca, node.CA)
 	if s := u.status; s != nil {
-		boot.Status = *s
+		boot.Status, node.StatusDigest = *s, digestOf(*s)
 		node.Goodbye, node.AgentVersion = false, storable(s.AgentVersion)
 		node.Reported = status.Condition{State: status.State(storable(string(s.State))), Since: s.Since, Code: storable(s.Code), Reason: tunnel.Clip(s.Reason, 1000)}
 		node.ReportedConfig, node.Addresses = storable(s.ConfigDigest), nil
@@ -140,6 +143,11 @@ func (u update) applyTo(node *store.Node, boot *store.Boot) {
 			addEvent(boot, status.Condition{State: status.Lost}, u.heard)
 		}
 	}
+}
+
+func digestOf(s status.Status) string {
+	encoded, _ := json.Marshal(s) // tunnel.Fit has seen to that
+	return fmt.Sprintf("%.16x", sha256.Sum256(encoded))
 }
 
 // addEvent notes a change of state. A long boot keeps its beginning and its end.

@@ -82,6 +82,10 @@ type Registry struct {
 	unsaved   map[*session]update
 	watchers  map[string]map[chan struct{}]bool
 	announced []string
+	// noticesDue is when sendNotices next has work. News makes it zero.
+	noticesDue time.Time
+	// left has the replicas that nodes have left for this one, until they are notified.
+	left map[string]bool
 	// healthy is whether the database answered the last upkeep.
 	healthy bool
 	// life is the context of the workers. It is nil unless Serve is running.
@@ -123,6 +127,7 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 		flushNow:   make(chan struct{}, 1),
 		sessions:   map[string]*session{},
 		unsaved:    map[*session]update{},
+		left:       map[string]bool{},
 		watchers:   map[string]map[chan struct{}]bool{},
 	}
 	r.ca.Store(ca)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
 	"github.com/landfall-agent/landfall/internal/controller/store"
@@ -40,16 +41,11 @@ func (r *Registry) useAuthority(records []authority.Record) error {
 		return err
 	}
 	// An upkeep may have read its records just before a change that this replica made.
-	if !ca.Follows(earlier) || !r.ca.CompareAndSwap(earlier, ca) || ca.Newest() == earlier.Newest() {
-		return nil
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, s := range r.sessions {
-		if s.live {
-			// A node that misses this is told with its next Notice.
-			r.spawn(func(context.Context) { _ = s.control.Send(tunnel.Notice{CA: ca.Newest()}) })
-		}
+	if ca.Follows(earlier) && r.ca.CompareAndSwap(earlier, ca) {
+		r.mu.Lock()
+		r.noticesDue = time.Time{}
+		r.mu.Unlock()
+		r.sendNotices()
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
@@ -20,16 +21,14 @@ type session struct {
 	grant   authority.Grant
 	mux     *tunnel.Mux
 	control *tunnel.Stream
+	// publicKey is the node's.
+	publicKey any
+	noticing  sync.Mutex
 
 	// The registry's lock guards these.
 	live, dropped bool
 	config        delivery
-
-	// Only the session's own goroutine uses these.
-	publicKey any
-	renewAt   time.Time
-	// issuer is the CA of the certificate that the node has.
-	issuer string
+	told          told
 }
 
 // serveNode calls greeted once the node is admitted or refused.
@@ -98,13 +97,13 @@ func (r *Registry) greet(ctx context.Context, s *session, conn *tls.Conn, heartb
 
 	cert := conn.ConnectionState().PeerCertificates[0]
 	s.grant, s.publicKey = authority.Grant{Node: node.Name, TokenID: node.TokenID}, cert.PublicKey
-	if a.claim.token == nil {
-		s.renewAt, s.issuer = cert.NotAfter.Add(-r.options.CertificateLifetime/2), a.claim.ca
-	}
 	r.mu.Lock()
+	if a.claim.token == nil {
+		s.told = told{renewAt: cert.NotAfter.Add(-r.options.CertificateLifetime / 2), issuer: a.claim.ca}
+	}
 	s.config = delivery{allowed: slices.Contains(node.Allow, tunnel.AllowConfig), wanted: node.Config, reported: node.ReportedConfig}
 	r.mu.Unlock()
-	welcome.Notice, welcome.Session, welcome.HeartbeatMS = r.notice(s), s.id, heartbeat.Milliseconds()
+	welcome.Notice, welcome.Session, welcome.HeartbeatMS, welcome.Notifies = r.notice(s), s.id, heartbeat.Milliseconds(), true
 	if stream.Send(welcome) != nil {
 		return false
 	}
@@ -119,23 +118,6 @@ func (r *Registry) greet(ctx context.Context, s *session, conn *tls.Conn, heartb
 	}
 	s.mux, s.control = mux, tunnel.NewStream(control)
 	return true
-}
-
-// notice gives the replicas' addresses, the newest CA, and a new certificate if one is due.
-func (r *Registry) notice(s *session) tunnel.Notice {
-	ca := r.ca.Load()
-	r.mu.Lock()
-	notice := tunnel.Notice{Controllers: r.announced, CA: ca.Newest()}
-	r.mu.Unlock()
-	if now := r.now(); now.After(s.renewAt) || s.issuer != notice.CA {
-		var err error
-		if notice.Certificate, err = ca.IssueNode(s.grant, s.publicKey, now, r.options.CertificateLifetime); err != nil {
-			r.log.Error("cannot issue a certificate", "node", s.grant.Node, "error", err)
-			return notice
-		}
-		s.renewAt, s.issuer = now.Add(r.options.CertificateLifetime/2), notice.CA
-	}
-	return notice
 }
 
 // listen takes in reports until the tunnel ends. It never waits on the database.
@@ -157,7 +139,7 @@ func (r *Registry) listen(s *session) error {
 			r.queue(s, update{status: report.Status, goodbye: report.Goodbye, ca: storable(report.CA), heard: r.now()})
 		}
 		if report.Refresh {
-			if err := s.control.Send(r.notice(s)); err != nil {
+			if err := r.sendNotice(s); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
@@ -32,8 +33,10 @@ func (r *Registry) upkeepLoop(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		err := r.upkeep(ctx)
+		r.sendNotices()
 		// Nodes are not forgotten for an absence that was the controller's own.
-		if r.upkeep(ctx) != nil {
+		if err != nil {
 			healthyTicks = 0
 		} else if healthyTicks >= upkeepsPerSweep {
 			healthyTicks = 0
@@ -68,6 +71,9 @@ func (r *Registry) upkeep(ctx context.Context) error {
 		err = r.useAuthority(records)
 	}
 	if err == nil {
+		err = r.notifyLeftReplicas(ctx)
+	}
+	if err == nil {
 		err = r.checkTunnels(ctx, revision)
 	}
 	if ctx.Err() != nil {
@@ -86,8 +92,27 @@ func (r *Registry) upkeep(ctx context.Context) error {
 	if !r.healthy {
 		r.log.Info("the database answers")
 	}
-	r.healthy, r.announced = true, addresses
+	if !slices.Equal(r.announced, addresses) {
+		r.announced, r.noticesDue = addresses, time.Time{}
+	}
+	r.healthy = true
 	retry.Wake(r.flushNow)
+	return nil
+}
+
+// notifyLeftReplicas lets replicas drop the tunnels that nodes have given up for this one.
+func (r *Registry) notifyLeftReplicas(ctx context.Context) error {
+	r.mu.Lock()
+	left := r.left
+	r.left = map[string]bool{}
+	r.mu.Unlock()
+	for replica := range left {
+		// One at a time, or two replicas could each hold the row that the other needs.
+		// After a failure, its next scan finds them.
+		if err := r.edit(ctx, replica, func(ctx context.Context, q store.Queries) error { return q.Notify(ctx, replica) }); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

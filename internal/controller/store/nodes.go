@@ -46,6 +46,8 @@ type Node struct {
 	Reported     status.Condition `json:"reported,omitzero"`
 	Goodbye      bool             `json:"goodbye,omitempty"`
 	Addresses    []string         `json:"addresses,omitempty"`
+	// StatusDigest is of the status in the boot with BootID. A replica that does not know it drops it.
+	StatusDigest string `json:"status_digest,omitempty"`
 
 	// CA is the fingerprint that the machine trusts. Empty means the first CA's.
 	CA string `json:"ca,omitempty"`

@@ -22,6 +22,8 @@ type script struct {
 	t       *testing.T
 	ca      *authority.Authority
 	greeted chan string
+	// converse, if set, comes between the answer and hanging up.
+	converse func(*tls.Conn)
 }
 
 func newScript(t *testing.T) *script {
@@ -50,7 +52,9 @@ func (s *script) controller(answer tunnel.Welcome) string {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			if stream := tunnel.NewStream(conn); stream.Receive(&tunnel.Hello{}) == nil {
 				s.greeted <- listener.Addr().String()
-				_ = stream.Send(answer)
+				if stream.Send(answer) == nil && s.converse != nil {
+					s.converse(conn.(*tls.Conn))
+				}
 			}
 			_ = conn.Close()
 		}
@@ -94,6 +98,51 @@ func TestReplicaThatCannotAdmitIsSkipped(t *testing.T) {
 	s.runNode(s.controller(unavailable), s.controller(unavailable))
 	if first, second := s.next(), s.next(); first == second {
 		t.Errorf("%s was asked twice before the other was asked once", first)
+	}
+}
+
+func TestNodeAsksForNoticesOnlyIfItMust(t *testing.T) {
+	for name, test := range map[string]struct {
+		answer tunnel.Welcome
+		asks   bool
+	}{
+		"a controller that sends none by itself": {tunnel.Welcome{}, true},
+		"one that does":                          {tunnel.Welcome{Notifies: true}, false},
+		"a notice that could not be saved":       {tunnel.Welcome{Notifies: true, Notice: tunnel.Notice{Certificate: []byte("bad")}}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const heartbeat = 100 * time.Millisecond
+			s, asked := newScript(t), make(chan bool, 1000)
+			s.converse = func(conn *tls.Conn) {
+				mux, err := tunnel.ControllerMux(conn, controllertest.Timeout)
+				if err != nil {
+					return
+				}
+				defer mux.Close()
+				control, err := mux.Open()
+				if err != nil {
+					return
+				}
+				if !test.asks {
+					_ = control.SetDeadline(time.Now().Add(20 * heartbeat))
+				}
+				var report tunnel.Report
+				// A stalled machine may end the tunnel first, and the node then makes another.
+				if err := tunnel.NewStream(control).Receive(&report); err == nil || !test.asks {
+					asked <- report.Refresh
+				}
+			}
+			test.answer.HeartbeatMS = heartbeat.Milliseconds()
+			s.runNode(s.controller(test.answer))
+			select {
+			case got := <-asked:
+				if got != test.asks {
+					t.Errorf("asked = %t", got)
+				}
+			case <-time.After(controllertest.Timeout):
+				t.Error("the node never asked")
+			}
+		})
 	}
 }
 

@@ -34,6 +34,8 @@ type session struct {
 	heartbeat time.Duration
 	// notices is closed when the control stream ends.
 	notices chan tunnel.Notice
+	// unsaved is set while the last Notice is not on disk.
+	unsaved bool
 }
 
 // serve runs a tunnel until it ends, and returns why it did.
@@ -104,7 +106,9 @@ func (s *session) run(ctx context.Context) error {
 				_ = s.control.Send(tunnel.Report{Status: &current})
 			}
 		case <-refresh.C:
-			_ = s.control.Send(tunnel.Report{Refresh: true})
+			if !s.welcome.Notifies || s.unsaved {
+				_ = s.control.Send(tunnel.Report{Refresh: true})
+			}
 		case notice, ok := <-s.notices:
 			if !ok {
 				return s.broken()
@@ -210,7 +214,8 @@ func (s *session) save(notice tunnel.Notice) {
 		// The answer brings a certificate from the new CA.
 		_ = s.control.Send(tunnel.Report{CA: notice.CA, Refresh: true})
 	}
-	if err := errors.Join(err, moveErr); err != nil {
+	err = errors.Join(err, moveErr)
+	if s.unsaved = err != nil; s.unsaved {
 		s.Log.Warn("cannot save what the controller said", "error", err)
 	}
 }
