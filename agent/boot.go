@@ -141,6 +141,9 @@ func (b *boot) run(ctx context.Context) {
 		b.noteHostKeys()
 		b.tracker.block(blocked.cause)
 		b.watchdog.idle(bootLoop)
+		if !blocked.isSet() && blocked.poll == 0 {
+			debug.FreeOSMemory() // from here on the daemon mostly sleeps
+		}
 		var poll <-chan time.Time
 		if blocked.poll > 0 {
 			poll = time.After(blocked.poll)
@@ -264,6 +267,5 @@ func (b *boot) becomeReady(ctx context.Context) *wait {
 	}
 	b.record.update(func(r *bootRecord) { r.Ready = true })
 	b.tracker.update(func(f *facts) { f.wasReady, f.blocker = true, cause{} })
-	debug.FreeOSMemory() // from here on the daemon mostly sleeps
 	return nil
 }
