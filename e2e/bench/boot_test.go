@@ -18,8 +18,10 @@ const (
 	// quietAfterScript is on the host's clock, and lets a VM get from its script to its end.
 	quietAfterScript = 30 * time.Second
 	// The script runs at every boot, so that a later boot has an end too.
-	scriptPath = "/var/lib/cloud/scripts/per-boot/mark"
-	script     = "#!/bin/sh\nlogger -t mark ran; echo 'the script ran' >/dev/console\n"
+	scriptPath  = "/var/lib/cloud/scripts/per-boot/mark"
+	script      = "#!/bin/sh\nlogger -t mark ran; echo 'the script ran' >/dev/console\n"
+	markUnit    = "[Unit]\nAfter=multi-user.target\n[Service]\nType=oneshot\nExecStart=" + scriptPath + "\n[Install]\nWantedBy=graphical.target\n"
+	networkPath = "/etc/systemd/network/eth.network"
 )
 
 var (
@@ -63,20 +65,33 @@ ethernets:
 `
 
 // setting is what the three ways of booting have in common.
-type setting struct{ inVM, stock, static, server bool }
+type setting struct{ inVM, stock, static, server, dracut bool }
 
-// bare has its network and host keys baked in, and a unit that runs the script.
-func bare(where setting) rig.Spec {
+// way is what provisions a machine, if anything.
+type way struct {
+	name        string
+	provisioner rig.Provisioner
+}
+
+var (
+	nothing   = way{"bare", rig.Nothing}
+	cloudInit = way{"cloud-init", rig.CloudInit}
+	ignition  = way{"ignition", rig.Nothing}
+	landfall  = way{"landfall", rig.Landfall}
+)
+
+func networkFile(where setting) string {
 	network := "DHCP=yes\n"
 	if where.static {
 		network = "Address=192.0.2.101/24\nGateway=192.0.2.1\nDNS=192.0.2.1\n"
 	}
+	return "[Match]\nType=ether\n[Network]\n" + network
+}
+
+// bare has its network and host keys baked in, and a unit that runs the script.
+func bare(where setting) rig.Spec {
 	return rig.Spec{
-		Files: map[string]string{
-			scriptPath:                         script,
-			"/etc/systemd/network/eth.network": "[Match]\nType=ether\n[Network]\n" + network,
-			"/etc/systemd/system/mark.service": "[Unit]\nAfter=multi-user.target\n[Service]\nType=oneshot\nExecStart=" + scriptPath + "\n[Install]\nWantedBy=graphical.target\n",
-		},
+		Files:   map[string]string{scriptPath: script, networkPath: networkFile(where), "/etc/systemd/system/mark.service": markUnit},
 		Prepare: "ssh-keygen -A; systemctl enable mark.service",
 	}
 }
@@ -95,20 +110,21 @@ func BenchmarkBootInTrimmedVM(b *testing.B) { compareBoots(b, setting{inVM: true
 func BenchmarkBootInContainer(b *testing.B) { compareBoots(b, setting{}) }
 
 func compareBoots(b *testing.B, where setting) {
-	ways := []struct {
-		name        string
-		provisioner rig.Provisioner
-	}{{"bare", rig.Nothing}, {"cloud-init", rig.CloudInit}, {"landfall", rig.Landfall}}
-	figures := []string{"first-login", "first-ready", "later-login", "later-ready"}
+	peer, figures := cloudInit, []string{"first-login", "first-ready", "later-login", "later-ready"}
+	if where.dracut {
+		peer, figures = ignition, figures[:2]
+	}
+	ways := []way{nothing, peer, landfall}
 	medians := map[string][]float64{}
 	for _, way := range ways {
 		b.Run(way.name, func(b *testing.B) {
 			r := rig.New(b)
 			samples := make([][]float64, len(figures))
 			for range *rounds {
-				first, later := bootTwice(b, r, way.provisioner, where)
-				for i, seconds := range []float64{first.login, first.ready, later.login, later.ready} {
-					samples[i] = append(samples[i], seconds)
+				boot := newBooter(b, r, way, where)
+				for i := 0; i < len(figures); i += 2 {
+					took := boot()
+					samples[i], samples[i+1] = append(samples[i], took.login), append(samples[i+1], took.ready)
 				}
 			}
 			b.Logf("%s: %.3f", figures, samples)
@@ -116,17 +132,18 @@ func compareBoots(b *testing.B, where setting) {
 				medians[way.name] = append(medians[way.name], median(samples[i]))
 				b.ReportMetric(medians[way.name][i], "s/"+figure)
 				if len(medians) == len(ways) {
-					added := func(name string) float64 { return medians[name][i] - medians["bare"][i] }
-					b.ReportMetric(added("landfall")/added("cloud-init"), "share/"+figure)
+					added := func(name string) float64 { return medians[name][i] - medians[nothing.name][i] }
+					b.ReportMetric(added(landfall.name)/added(peer.name), "share/"+figure)
 				}
 			}
 		})
 	}
 }
 
-func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where setting) (first, later times) {
+// newBooter makes a machine, and returns a function that boots it and shuts it down.
+func newBooter(b *testing.B, r *rig.Rig, how way, where setting) func() times {
 	var spec rig.Spec
-	if provisioner == rig.Nothing {
+	if how == nothing {
 		spec = bare(where)
 	}
 	// The bare machine gets the seed too, and ignores it, so that all have the same drives.
@@ -134,7 +151,10 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where sett
 		spec.UserData = serverUserData(r.SSHKey())
 	}
 	// netplan and networkd are as in Debian's cloud images.
-	spec.Image = rig.Image{Provisioner: provisioner, Stock: where.stock, Packages: []string{"netplan.io"}}
+	spec.Image = rig.Image{Provisioner: how.provisioner, Stock: where.stock, Packages: []string{"netplan.io"}}
+	if where.dracut {
+		spec.Image.Packages = append(spec.Image.Packages, "dracut", "dracut-network", "ignition", "policycoreutils")
+	}
 	spec.Prepare += "\nsystemctl enable systemd-networkd.service"
 	spec.Disks = []*rig.Disk{r.Disk("home", 256*rig.MiB).Format("ext4")}
 	var m *rig.Machine
@@ -144,12 +164,17 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where sett
 			spec.Addressing, spec.MACs = rig.Unaddressed, []string{"52:54:00:00:00:01"}
 			spec.Seed = map[string]string{"network-config": fmt.Sprintf(staticNetwork, spec.MACs[0])}
 		}
+		if how == ignition {
+			withIgnition(b, &spec, r.SSHKey())
+		}
 		m = r.VM(spec)
 	} else {
 		// With a static address: without udev, cloud-init's netplan file never takes effect.
 		m = r.Container(spec)
 	}
-	boot := func(number int) times {
+	number := 0
+	return func() times {
+		number++
 		m.Start()
 		// The machine is left alone until it is done: each question would cost it time.
 		for giveUp := time.Now().Add(20 * time.Minute); strings.Count(m.Console(), "the script ran") < number; time.Sleep(200 * time.Millisecond) {
@@ -161,14 +186,14 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where sett
 			time.Sleep(quietAfterScript)
 		}
 		m.WaitBooted()
-		if provisioner != rig.Nothing {
-			m.Want("hostname; cat /etc/greeting; echo; id -un dev", "workspace\nhello\ndev")
+		if how != nothing {
+			m.Want("hostname; cat /etc/greeting; echo; id -un dev; grep -rq ssh- /home/dev/.ssh", "workspace\nhello\ndev")
 		}
 		// Without udev, cloud-init does not mount the volume, and is measured without that work.
-		if !where.server && (provisioner == rig.Landfall || provisioner == rig.CloudInit && where.inVM) {
+		if !where.server && (how == landfall || how != nothing && where.inVM) {
 			m.Want("findmnt -no FSTYPE /home/dev", "ext4")
 		}
-		if provisioner == rig.Landfall {
+		if how == landfall {
 			m.WaitSettled(status.Ready)
 			// Or a later boot would have the rest of this one's work.
 			m.WaitStatus("the steps in the background", func(s status.Status) bool {
@@ -183,7 +208,6 @@ func bootTwice(b *testing.B, r *rig.Rig, provisioner rig.Provisioner, where sett
 		m.Shutdown()
 		return took
 	}
-	return boot(1), boot(2)
 }
 
 // times are in seconds on the machine's own clock: from the kernel's start, or in a

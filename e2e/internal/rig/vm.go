@@ -41,16 +41,17 @@ func (r *Rig) BootVM(spec Spec) *Machine {
 func (r *Rig) VM(spec Spec) *Machine {
 	r.t.Helper()
 	r.takeVMSlot()
-	stock := func(layer, arguments string) *vm {
-		return &vm{m: r.newMachine(spec), kernel: layer + "/vmlinuz", initramfs: layer + "/initrd.img", arguments: "root=LABEL=root ro" + arguments}
+	stock := func(arguments string) *vm {
+		m := r.newMachine(spec)
+		return &vm{m: m, kernel: m.bootFile("vmlinuz"), initramfs: m.bootFile("initrd.img"), arguments: "root=LABEL=root ro" + arguments}
 	}
 	var v *vm
 	arch := "amd64"
 	switch {
 	case spec.Image.ARM64:
-		v, arch = stock(r.arm64Layer(), " console=ttyAMA0"), "arm64"
+		v, arch = stock(" console=ttyAMA0"), "arm64"
 	case spec.Image.Stock:
-		v = stock(r.stockKernelLayer(spec.Image.Suite), "")
+		v = stock("")
 	default:
 		kernel := r.kernelLayer("")
 		v = &vm{m: r.newMachine(spec, kernel+"/modules"), kernel: kernel + "/vmlinux", initramfs: r.initramfs(kernel), arguments: hastyArguments}

@@ -3,6 +3,8 @@ package rig
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/landfall-agent/landfall/internal/image/sandbox"
 )
@@ -26,6 +28,18 @@ func (r *Rig) kernelLayer(suite string) string {
 func (r *Rig) stockKernelLayer(suite string) string {
 	r.t.Helper()
 	return r.packageLayer([]string{r.BaseDir(suite)}, []string{"linux-image-cloud-amd64", "initramfs-tools", "zstd"})
+}
+
+// bootFile finds a kernel or an initramfs in the last layer that wrote one.
+func (m *Machine) bootFile(kind string) string {
+	m.r.t.Helper()
+	for _, layer := range slices.Backward(m.layers) {
+		if found, _ := filepath.Glob(layer + "/boot/" + kind + "-*"); len(found) > 0 {
+			return found[0]
+		}
+	}
+	m.r.t.Fatalf("the image has no %s", kind)
+	return ""
 }
 
 // initramfs holds the guest program and the driver of the root disk, and nothing else.
