@@ -293,6 +293,24 @@ func TestTheNetworkIsLeftAloneWhenAskedOrAlreadyConfigured(t *testing.T) {
 	disabled.Must("ip link show eth0 | grep 'state DOWN'")
 }
 
+func TestALeaseLeftByTheInitramfsIsTakenOverAndAFixedAddressIsNot(t *testing.T) {
+	t.Parallel()
+	boot := func(lifetime string) *rig.Machine {
+		m := rig.New(t).Boot(rig.Spec{UserData: countRuns, Addressing: rig.DHCP, Files: map[string]string{
+			"/etc/systemd/system/landfall.service.d/initramfs.conf": "[Service]\nExecStartPre=ip link set eth0 up\n" +
+				"ExecStartPre=ip address replace 192.0.2.99/24 dev eth0 valid_lft " + lifetime + " preferred_lft " + lifetime + "\n" +
+				"ExecStartPre=ip route replace default via " + rig.Host + "\n",
+		}})
+		wantWarnings(t, m.WaitSettled(status.Ready))
+		return m
+	}
+	const written = "ls /etc/systemd/network | grep -c cloud-init || true"
+	m := boot("3600")
+	m.Want(written, "1")
+	waitAddress(m, "eth0", m.Address+"/24")
+	boot("forever").Want(written, "0")
+}
+
 func TestSeedFromAURLOverTheLocalSeedsNetwork(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)

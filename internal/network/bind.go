@@ -17,6 +17,8 @@ type link struct {
 	carrier   bool
 	enslaved  bool
 	addressed bool
+	// fixed is set if one of its addresses never runs out.
+	fixed bool
 	// named is set once udev will not rename the link any more.
 	named bool
 }

@@ -77,6 +77,21 @@ func TestAnAutoconfiguredAddressDoesNotCountAsAssigned(t *testing.T) {
 	}
 }
 
+func TestALeaseIsNoFixedAddress(t *testing.T) {
+	for _, test := range []struct {
+		ip    string
+		flags int
+		want  bool
+	}{
+		{"192.0.2.5", unix.IFA_F_PERMANENT, true}, {"2001:db8::5", unix.IFA_F_PERMANENT, true},
+		{"192.0.2.5", 0, false}, {"2001:db8::5", 0, false}, {"fe80::5", unix.IFA_F_PERMANENT, false},
+	} {
+		if got := isFixed(netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(test.ip)}, Flags: test.flags}); got != test.want {
+			t.Errorf("%+v gave %v", test, got)
+		}
+	}
+}
+
 func TestANewerRecordIsKeptAndNamed(t *testing.T) {
 	const newer = `{"version": 99, "nics": "another form"}`
 	m := &Manager{StateDir: image(t, map[string]string{"/network.json": newer})}

@@ -43,17 +43,19 @@ func listLinks() ([]link, error) {
 			continue
 		}
 		attrs := l.Attrs()
+		has := func(such func(netlink.Addr) bool) bool {
+			return slices.ContainsFunc(addresses, func(a netlink.Addr) bool { return a.LinkIndex == attrs.Index && such(a) })
+		}
 		links = append(links, link{
-			name:     attrs.Name,
-			mac:      cmp.Or(attrs.PermHWAddr.String(), attrs.HardwareAddr.String()),
-			driver:   driverOf(attrs.Name),
-			virtual:  l.Type() != "device",
-			carrier:  attrs.RawFlags&unix.IFF_LOWER_UP != 0,
-			enslaved: attrs.MasterIndex != 0,
-			named:    hasFinalName(attrs),
-			addressed: slices.ContainsFunc(addresses, func(a netlink.Addr) bool {
-				return a.LinkIndex == attrs.Index && isAssigned(a)
-			}),
+			name:      attrs.Name,
+			mac:       cmp.Or(attrs.PermHWAddr.String(), attrs.HardwareAddr.String()),
+			driver:    driverOf(attrs.Name),
+			virtual:   l.Type() != "device",
+			carrier:   attrs.RawFlags&unix.IFF_LOWER_UP != 0,
+			enslaved:  attrs.MasterIndex != 0,
+			named:     hasFinalName(attrs),
+			addressed: has(isAssigned),
+			fixed:     has(isFixed),
 		})
 	}
 	sortLinks(links)
@@ -66,6 +68,8 @@ func isAssigned(a netlink.Addr) bool {
 	autoconfigured := a.IP.To4() == nil && a.Flags&unix.IFA_F_PERMANENT == 0 && a.Flags&(unix.IFA_F_MANAGETEMPADDR|unix.IFA_F_TEMPORARY) != 0
 	return a.IP.IsGlobalUnicast() && !autoconfigured
 }
+
+func isFixed(a netlink.Addr) bool { return isAssigned(a) && a.Flags&unix.IFA_F_PERMANENT != 0 }
 
 // PrimaryNIC returns the name of the machine's first NIC, or "".
 func PrimaryNIC() string {

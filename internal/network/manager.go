@@ -265,7 +265,8 @@ func (m *Manager) fallBack(ctx context.Context, next, last *record, links []link
 	}
 	owner := claimant("", first)
 	// An address that no file of ours explains comes from the initramfs or a container's manager.
-	if owner != nil || first.addressed && m.load() == nil {
+	// If it is a lease, as dracut leaves one unasked, no one would renew it.
+	if owner != nil || first.fixed && m.load() == nil {
 		return m.leaveAlone(ctx, next, owner)
 	}
 	s, err := chooseService("", m.Renderers)
