@@ -36,7 +36,7 @@ func BenchmarkReconnection(b *testing.B) {
 	// Three of each fault, always to the replica that holds most, which stays in DNS.
 	strike := func(name string, fault func(*replica)) {
 		var delays []time.Duration
-		for range 3 {
+		for i := range 3 {
 			time.Sleep(settle)
 			state := f.state(time.Now())
 			slices.SortFunc(replicas, func(p, q *replica) int { return q.holds(state) - p.holds(state) })
@@ -44,6 +44,9 @@ func BenchmarkReconnection(b *testing.B) {
 			fault(victim)
 			f.awaitAll(victim)
 			delays = append(delays, f.state(struck).After...)
+			if i == 0 && name == "kill" { // later victims also hold the nodes of earlier ones
+				reportDelays(b, "first-kill", delays)
+			}
 			victim.Kill()
 			replicas[0] = c.add()
 			c.publish(replicas...)
@@ -82,7 +85,7 @@ func holdTunnels(b *testing.B, r *rig.Rig, c *rig.Controller, databaseCPU func()
 
 	time.Sleep(settle)
 	idleFrom, before, databaseBefore := time.Now(), cpuTime(b, c.PID()), databaseCPU()
-	time.Sleep(30 * time.Second)
+	time.Sleep(2 * time.Minute) // in which Go collects garbage at least once
 	b.ReportMetric(100*float64(cpuTime(b, c.PID())-before)/float64(time.Since(idleFrom)), "idle-%core")
 	b.ReportMetric(100*float64(databaseCPU()-databaseBefore)/float64(time.Since(idleFrom)), "idle-database-%core")
 	b.ReportMetric(float64(len(f.state(idleFrom).After)), "idle-drops")
