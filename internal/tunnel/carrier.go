@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -96,9 +97,9 @@ func (c *carrier) Write(part []byte) (int, error) {
 	frame := part
 	switch {
 	case c.held != nil:
-		frame, c.held = append(c.held, part...), nil
+		frame, c.held = slices.Concat(c.held, part), nil
 	case len(part) == len(muxHeader{}) && (*muxHeader)(part).bodySize() > 0:
-		c.held = append([]byte(nil), part...)
+		c.held = slices.Clone(part)
 		return len(part), nil
 	}
 	if err := c.SetWriteDeadline(time.Time{}); err != nil {
