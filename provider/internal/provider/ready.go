@@ -75,7 +75,7 @@ func (*readyResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *
 			"id":          fixedAttribute("The node's name."),
 			"token_id":    fixedAttribute("The ID of the token that the machine joined with. A machine with another is never drained in its place."),
 			"instance_id": fixedAttribute("The machine's instance ID."),
-			"host_keys":   list("The machine's public SSH host keys, each as `TYPE BASE64`. It reports them over its tunnel."),
+			"host_keys":   list("The machine's public SSH host keys, each as `TYPE BASE64`. It reports them over its tunnel. An RSA key that is still being made is waited for, up to 30 s."),
 			"addresses":   list("The machine's global IP addresses."),
 		},
 	}
@@ -135,7 +135,7 @@ func (r *readyResource) Create(ctx context.Context, req resource.CreateRequest, 
 	m.ID, m.TokenID = m.Node, types.StringValue(latestToken(node.Presence))
 	m.InstanceID, m.HostKeys, m.Addresses = types.StringNull(), types.ListNull(types.StringType), types.ListNull(types.StringType)
 	if err == nil {
-		m.describe(node)
+		m.describe(r.awaitHostKeys(ctx, node))
 		if !slices.Contains(node.Allow, tunnel.OpDrain) {
 			resp.Diagnostics.AddWarning("Node "+name+" cannot be drained", "Its landfall.controller.allow lacks drain, so destroying this resource will need force_drain.")
 		}

@@ -14,6 +14,31 @@ import (
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
+func TestHostKeysIncludeOneThatIsMadeAfterReady(t *testing.T) {
+	p := newProject(t, workspace)
+	var booted atomic.Pointer[machine]
+	p.prepare = func(m *machine) {
+		m.Change(func(s *status.Status) {
+			s.Steps = append(s.Steps, status.Step{Name: "cloud-config/ssh:rsa", Condition: status.Condition{State: status.Running}})
+		})
+		booted.Store(m)
+	}
+	// The key is finished only when the provider looks for it, after it has seen the node ready.
+	var waited atomic.Bool
+	p.intercept.Store(new(func(w http.ResponseWriter, r *http.Request, controller http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/wait") {
+			waited.Store(true)
+		} else if r.URL.Path == "/v1/nodes/ws" && waited.Swap(false) {
+			booted.Load().Change(func(s *status.Status) {
+				s.Steps[len(s.Steps)-1].State, s.HostKeys = status.Done, []string{"ssh-ed25519 KEY0", "ssh-rsa LATE"}
+			})
+		}
+		controller.ServeHTTP(w, r)
+	}))
+	p.tofu("apply", 0, "ssh-ed25519 KEY0,ssh-rsa LATE")
+	p.plan(noChanges)
+}
+
 func TestApplyReplaceAndDestroy(t *testing.T) {
 	p := newProject(t, workspace)
 	p.plan(hasChanges, "3 to add")
