@@ -187,11 +187,11 @@ func newBooter(b *testing.B, r *rig.Rig, how way, where setting) func() times {
 		}
 		m.WaitBooted()
 		if how != nothing {
-			m.Want("hostname; cat /etc/greeting; echo; id -un dev; grep -rq ssh- /home/dev/.ssh", "workspace\nhello\ndev")
+			m.Want("hostname; cat /etc/greeting; echo; id -un dev", "workspace\nhello\ndev")
 		}
 		// Without udev, cloud-init does not mount the volume, and is measured without that work.
 		if !where.server && (how == landfall || how != nothing && where.inVM) {
-			m.Want("findmnt -no FSTYPE /home/dev", "ext4")
+			m.Want("findmnt -no FSTYPE /home/dev; grep -rq ssh- /home/dev/.ssh", "ext4")
 		}
 		if how == landfall {
 			m.WaitSettled(status.Ready)
