@@ -141,7 +141,7 @@ func (b *boot) run(ctx context.Context) {
 		b.noteHostKeys()
 		b.tracker.block(blocked.cause)
 		b.watchdog.idle(bootLoop)
-		if !blocked.isSet() && blocked.poll == 0 {
+		if !blocked.isSet() {
 			debug.FreeOSMemory() // from here on the daemon mostly sleeps
 		}
 		var poll <-chan time.Time
