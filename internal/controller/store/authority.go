@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
 )
@@ -12,7 +11,7 @@ const AuthoritySubject = "/authority"
 
 // Authorities returns the CAs, oldest first.
 func (q Queries) Authorities(ctx context.Context) ([]authority.Record, error) {
-	scan := func(rows *sql.Rows, r *authority.Record) error { return rows.Scan(&r.Certificate, &r.Key, &r.Secret) }
+	scan := func(columns row, r *authority.Record) error { return columns.Scan(&r.Certificate, &r.Key, &r.Secret) }
 	return list(ctx, q, scan, `SELECT certificate, private_key, secret FROM authority ORDER BY id`)
 }
 

@@ -100,17 +100,17 @@ func (s *Store) Backup(ctx context.Context, w io.Writer, now time.Time) error {
 	}
 	for _, t := range tables() {
 		l := t.layout()
-		row := map[string]any{}
+		fields := map[string]any{}
 		for i, column := range l.columns {
-			row[column] = l.values[i]
+			fields[column] = l.values[i]
 		}
-		write := func(rows *sql.Rows, _ *struct{}) error {
-			if err := rows.Scan(l.values...); err != nil {
+		write := func(r row) error {
+			if err := r.Scan(l.values...); err != nil {
 				return err
 			}
-			return lines.Encode(map[string]any{"table": l.name, "row": row})
+			return lines.Encode(map[string]any{"table": l.name, "row": fields})
 		}
-		if _, err := list(ctx, Queries{db: tx}, write, `SELECT `+strings.Join(l.columns, ", ")+` FROM `+l.name); err != nil {
+		if err := (direct{tx}).query(ctx, write, `SELECT `+strings.Join(l.columns, ", ")+` FROM `+l.name); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 )
 
@@ -14,9 +13,9 @@ type Config struct {
 
 // Config returns nil if the node has none.
 func (q Queries) Config(ctx context.Context, node string) (*Config, error) {
-	scan := func(rows *sql.Rows, c *Config) error {
+	scan := func(columns row, c *Config) error {
 		var at int64
-		err := rows.Scan(&c.Text, &c.Digest, &c.SetBy, &at)
+		err := columns.Scan(&c.Text, &c.Digest, &c.SetBy, &at)
 		c.SetAt = fromMillis(at)
 		return err
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -142,10 +141,10 @@ func (q Queries) selectNodes(ctx context.Context, clause string, args ...any) ([
 		COALESCE(r.address, ''), COALESCE(r.seen_at, 0), COALESCE(r.expires_at, 0) > `+q.now+nodesWithLeases+clause, args...)
 }
 
-func scanNode(rows *sql.Rows, n *Node) error {
+func scanNode(columns row, n *Node) error {
 	var lastSeen, forgetAfter, leaseSeen, configSet int64
 	var record []byte
-	if err := rows.Scan(&n.Name, &n.TokenID, &n.Session, &n.Replica, &lastSeen, &forgetAfter, &record, &n.Config, &configSet, &n.Lease.Address, &leaseSeen, &n.Lease.Live); err != nil {
+	if err := columns.Scan(&n.Name, &n.TokenID, &n.Session, &n.Replica, &lastSeen, &forgetAfter, &record, &n.Config, &configSet, &n.Lease.Address, &leaseSeen, &n.Lease.Live); err != nil {
 		return err
 	}
 	n.LastSeen, n.ForgetAfter, n.Lease.SeenAt = fromMillis(lastSeen), time.Duration(forgetAfter)*time.Millisecond, fromMillis(leaseSeen)
@@ -194,9 +193,9 @@ func (q Queries) DeleteNode(ctx context.Context, name string) error {
 	return q.exec(ctx, `DELETE FROM nodes WHERE name = $1`, name)
 }
 
-func scanBoot(rows *sql.Rows, boot *Boot) error {
+func scanBoot(columns row, boot *Boot) error {
 	var record []byte
-	if err := rows.Scan(&record); err != nil {
+	if err := columns.Scan(&record); err != nil {
 		return err
 	}
 	return json.Unmarshal(record, boot)
@@ -218,11 +217,8 @@ func (q Queries) PutBoot(ctx context.Context, node string, boot *Boot) error {
 	if err != nil {
 		return err
 	}
-	result, err := q.db.ExecContext(ctx, `UPDATE boots SET record = $1 WHERE node = $2 AND id = $3`, string(record), node, boot.ID)
-	if err != nil {
-		return err
-	}
-	if updated, err := result.RowsAffected(); err != nil || updated > 0 {
+	updated, err := q.number(ctx, `UPDATE boots SET record = $1 WHERE node = $2 AND id = $3 RETURNING 1`, string(record), node, boot.ID)
+	if err != nil || updated > 0 {
 		return err
 	}
 	const latest = `(SELECT COALESCE(MAX(serial), 0) FROM boots WHERE node = $1)`

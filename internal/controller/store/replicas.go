@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 )
 
@@ -49,6 +48,6 @@ type Holding struct {
 
 // Holdings returns the tunnels of one replica.
 func (q Queries) Holdings(ctx context.Context, replica string) ([]Holding, error) {
-	scan := func(rows *sql.Rows, h *Holding) error { return rows.Scan(&h.Session, &h.Node, &h.Config) }
+	scan := func(columns row, h *Holding) error { return columns.Scan(&h.Session, &h.Node, &h.Config) }
 	return list(ctx, q, scan, `SELECT n.session, n.name, COALESCE(c.digest, '') FROM nodes n LEFT JOIN configs c ON c.node = n.name WHERE n.replica = $1`, replica)
 }

@@ -30,16 +30,6 @@ type Store struct {
 	postgres       bool
 }
 
-// Queries runs statements, on the database or in a transaction.
-type Queries struct {
-	db interface {
-		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	}
-	// now is SQL for the database's clock, so that no lease depends on replicas agreeing.
-	now string
-}
-
 // OpenSQLite opens the file at an absolute path. No other process may be opening
 // it at the same time.
 func OpenSQLite(ctx context.Context, path string) (*Store, error) {
@@ -55,7 +45,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	}
 	reader.SetMaxOpenConns(4)
 	reader.SetMaxIdleConns(4)
-	s := &Store{Queries: Queries{db: reader, now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)"}, reader: reader, writer: writer}
+	s := &Store{Queries: Queries{db: direct{reader}, now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)"}, reader: reader, writer: writer}
 	if err := s.migrate(ctx, goose.DialectSQLite3); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open %s: %w", path, err), s.Close())
 	}
@@ -76,7 +66,7 @@ func OpenPostgres(ctx context.Context, address string) (*Store, error) {
 	db.SetMaxOpenConns(16)
 	db.SetMaxIdleConns(16)
 	db.SetConnMaxIdleTime(time.Minute)
-	s := &Store{Queries: Queries{db: db, now: "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"}, reader: db, writer: db, postgres: true}
+	s := &Store{Queries: Queries{db: direct{db}, now: "CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT)"}, reader: db, writer: db, postgres: true}
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 120))
 	if err == nil {
 		err = s.migrate(ctx, goose.DialectPostgres, goose.WithSessionLocker(locker))
@@ -129,91 +119,28 @@ const (
 )
 
 // Edit runs change in a transaction, which is undone if it returns an error.
-// Edits of one subject run one at a time, across all replicas.
+// Edits of one subject run one at a time, across all replicas. The failure of a
+// write may show only in what Edit returns.
 func (s *Store) Edit(ctx context.Context, subject string, durability Durability, change func(Queries) error) error {
 	conn, err := s.writer.Conn(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if !s.postgres {
-		level := map[Durability]string{Durable: "FULL", Volatile: "NORMAL"}[durability]
-		if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+level); err != nil {
-			return err
-		}
+	if s.postgres {
+		return s.editPostgres(ctx, conn, subject, durability, change)
+	}
+	level := map[Durability]string{Durable: "FULL", Volatile: "NORMAL"}[durability]
+	if _, err := conn.ExecContext(ctx, "PRAGMA synchronous = "+level); err != nil {
+		return err
 	}
 	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	if s.postgres {
-		// The time-out frees the lock of a replica that is cut off while it holds it.
-		setup := `SELECT set_config('idle_in_transaction_session_timeout', '5s', true), pg_advisory_xact_lock(hashtextextended($1, 0))`
-		if durability == Volatile {
-			setup += `, set_config('synchronous_commit', 'off', true)`
-		}
-		if _, err := tx.ExecContext(ctx, setup, subject); err != nil {
-			return err
-		}
-	}
-	if err := change(Queries{db: tx, now: s.now}); err != nil {
+	if err := change(Queries{db: direct{tx}, now: s.now}); err != nil {
 		return err
 	}
 	return tx.Commit()
-}
-
-func (q Queries) exec(ctx context.Context, query string, args ...any) error {
-	_, err := q.db.ExecContext(ctx, query, args...)
-	return err
-}
-
-func list[T any](ctx context.Context, q Queries, scan func(*sql.Rows, *T) error, query string, args ...any) ([]T, error) {
-	rows, err := q.db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []T
-	for rows.Next() {
-		var item T
-		if err := scan(rows, &item); err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	return items, rows.Err()
-}
-
-// number runs a query whose answer is one number.
-func (q Queries) number(ctx context.Context, query string, args ...any) (int64, error) {
-	n, err := only(list(ctx, q, func(rows *sql.Rows, n *int64) error { return rows.Scan(n) }, query, args...))
-	if n == nil {
-		return 0, err
-	}
-	return *n, nil
-}
-
-// only turns a list of one into its item, and an empty one into nil.
-func only[T any](items []T, err error) (*T, error) {
-	if err != nil || len(items) == 0 {
-		return nil, err
-	}
-	return &items[0], nil
-}
-
-func scanString(rows *sql.Rows, text *string) error { return rows.Scan(text) }
-
-func toMillis(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMilli()
-}
-
-func fromMillis(ms int64) time.Time {
-	if ms == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(ms).UTC()
 }

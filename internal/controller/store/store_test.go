@@ -1,12 +1,14 @@
 package store
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -32,7 +34,8 @@ type fixture struct {
 func runAll(t *testing.T, newDatabase func(t *testing.T) func() (*Store, error)) {
 	for name, test := range map[string]func(fixture){
 		"authority": testAuthority, "tokens": testTokens, "nodes": testNodes, "boots": testBoots, "leases": testLeases,
-		"prune": testPrune, "rollback": testRollback, "edits take turns": testEditsTakeTurns, "newer schema": testNewerSchema,
+		"prune": testPrune, "rollback": testRollback,
+		"a failed write": testFailedWrite, "a cancelled edit": testCancelledEdit, "many writes": testManyWritesOfOneVariable, "edits take turns": testEditsTakeTurns, "newer schema": testNewerSchema,
 		"a backup has every column": testBackupColumns,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -221,6 +224,47 @@ func testRollback(f fixture) {
 	err := f.Edit(f.Context(), "web", Volatile, func(q Queries) error { return errors.Join(q.PutNode(f.Context(), &Node{Name: "web"}), refusal) })
 	f.want(true)(errors.Is(err, refusal), nil)
 	f.want((*Node)(nil))(f.Node(f.Context(), "web"))
+}
+
+func testFailedWrite(f fixture) {
+	ctx := f.Context()
+	err := f.Edit(ctx, "web", Volatile, func(q Queries) error {
+		return errors.Join(q.PutNode(ctx, &Node{Name: "web"}), q.exec(ctx, `INSERT INTO bans (token_id, node_key) VALUES ('t', NULL)`))
+	})
+	if err == nil || !strings.Contains(err.Error(), "node_key") {
+		f.Errorf("got %v", err)
+	}
+	f.want((*Node)(nil))(f.Node(ctx, "web"))
+	f.edit(func(q Queries) error { return q.PutNode(ctx, &Node{Name: "next"}) })
+}
+
+func testCancelledEdit(f fixture) {
+	ctx, cancel := context.WithCancel(f.Context())
+	defer cancel()
+	err := f.Edit(ctx, "web", Volatile, func(q Queries) error {
+		f.check(q.PutNode(ctx, &Node{Name: "web"}))
+		f.want(&Node{Name: "web"})(q.Node(ctx, "web"))
+		cancel()
+		return ctx.Err()
+	})
+	f.want(true)(errors.Is(err, context.Canceled), nil)
+	f.check(f.another().Edit(f.Context(), "web", Volatile, func(q Queries) error {
+		f.want((*Node)(nil))(q.Node(f.Context(), "web"))
+		return nil
+	}))
+}
+
+func testManyWritesOfOneVariable(f fixture) {
+	const count = 2*maxPipelined + 1
+	f.edit(func(q Queries) (err error) {
+		var key string
+		for i := range count {
+			key = strconv.Itoa(i)
+			err = errors.Join(err, q.exec(f.Context(), `INSERT INTO bans (token_id, node_key) VALUES ('t', $1)`, &key))
+		}
+		return err
+	})
+	f.want(int64(count))(f.number(f.Context(), `SELECT COUNT(DISTINCT node_key) FROM bans`))
 }
 
 func testEditsTakeTurns(f fixture) {

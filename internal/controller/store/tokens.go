@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"time"
 )
 
@@ -37,9 +36,9 @@ type Token struct {
 
 const tokenColumns = `id, kind, name, serial, secret_hash, request_hash, bound_key, read_only, forget_after_ms, created_by, created_at, expires_at, revoked, ca, scope_nodes, scope_allow`
 
-func scanToken(rows *sql.Rows, t *Token) error {
+func scanToken(columns row, t *Token) error {
 	var forgetAfter, created, expires int64
-	err := rows.Scan(&t.ID, &t.Kind, &t.Name, &t.Serial, &t.SecretHash, &t.RequestHash, &t.BoundKey, &t.ReadOnly, &forgetAfter, &t.CreatedBy, &created, &expires, &t.Revoked, &t.CA, &t.Nodes, &t.Allow)
+	err := columns.Scan(&t.ID, &t.Kind, &t.Name, &t.Serial, &t.SecretHash, &t.RequestHash, &t.BoundKey, &t.ReadOnly, &forgetAfter, &t.CreatedBy, &created, &expires, &t.Revoked, &t.CA, &t.Nodes, &t.Allow)
 	t.ForgetAfter, t.CreatedAt, t.ExpiresAt = time.Duration(forgetAfter)*time.Millisecond, fromMillis(created), fromMillis(expires)
 	return err
 }
