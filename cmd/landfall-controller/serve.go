@@ -10,7 +10,6 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller"
 	"github.com/landfall-agent/landfall/internal/controller/registry"
-	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
 func newServeCommand(t *target) *cobra.Command {
@@ -42,7 +41,7 @@ share --database, and any of them answers for any node.`,
 	flags.StringVar(&config.HTTPPrefix, "http-prefix", "", "`PATH` that a proxy leaves in front of the controller's own, such as /landfall")
 	flags.StringVar(&config.HTTPCert, "http-cert", "", "PEM certificate `FILE` for --http")
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM key `FILE` for --http")
-	flags.DurationVar(&config.Heartbeat, "heartbeat", tunnel.DefaultHeartbeat, "how often nodes ping; three times this of silence ends a tunnel")
+	flags.DurationVar(&config.Heartbeat, "heartbeat", 0, "how often nodes ping; three times this of silence ends a tunnel (default: every 7.5s, and 15s of silence)")
 	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", registry.DefaultCertificateLifetime, "life of a node's certificate, which is renewed halfway")
 	cmd.MarkFlagsRequiredTogether("http-cert", "http-key")
 	cmd.MarkFlagsMutuallyExclusive("http-cert", "http-plaintext")
@@ -64,7 +63,7 @@ func checkServeFlags(config controller.Config, t *target) error {
 		return usagef("--http-prefix and --http-plaintext are of no use without --http")
 	case config.HTTPPrefix != "" && (!strings.HasPrefix(config.HTTPPrefix, "/") || strings.HasPrefix(config.HTTPPrefix+"/", "/v1/")):
 		return usagef("--http-prefix must be a path such as /landfall, and not begin with /v1")
-	case config.Heartbeat < 100*time.Millisecond || config.Heartbeat > 5*time.Minute:
+	case config.Heartbeat != 0 && config.Heartbeat < 100*time.Millisecond || config.Heartbeat > 5*time.Minute:
 		return usagef("--heartbeat must be between 100ms and 5m")
 	case config.CertificateLifetime < time.Second:
 		return usagef("--cert-lifetime must be at least 1s")

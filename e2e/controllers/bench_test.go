@@ -18,7 +18,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/testing/postgres"
 )
 
-// settle is long enough for the back-off to be reset, and heartbeats to be under way.
+// settle is long enough for the back-off to be reset, a new replica to have its share, and heartbeats to be under way.
 const settle = 12 * time.Second
 
 // Each benchmark is one long run: use -benchtime 1x. docs/performance.md has the method.
@@ -36,7 +36,7 @@ func BenchmarkReconnection(b *testing.B) {
 	// Three of each fault, always to the replica that holds most, which stays in DNS.
 	strike := func(name string, fault func(*replica)) {
 		var delays []time.Duration
-		for i := range 3 {
+		for range 3 {
 			time.Sleep(settle)
 			state := f.state(time.Now())
 			slices.SortFunc(replicas, func(p, q *replica) int { return q.holds(state) - p.holds(state) })
@@ -44,9 +44,6 @@ func BenchmarkReconnection(b *testing.B) {
 			fault(victim)
 			f.awaitAll(victim)
 			delays = append(delays, f.state(struck).After...)
-			if i == 0 && name == "kill" { // later victims also hold the nodes of earlier ones
-				reportDelays(b, "first-kill", delays)
-			}
 			victim.Kill()
 			replicas[0] = c.add()
 			c.publish(replicas...)

@@ -50,6 +50,9 @@ func TestFleetJoinsWhileEveryReplicaIsReplaced(t *testing.T) {
 	for _, p := range []*replica{fourth, fifth, sixth} {
 		awaitReady(c.r, p.run, 4*wave)
 	}
+	seventh := c.add()
+	c.publish(fourth, fifth, sixth, seventh)
+	f.await("a new replica to get its share", func(state fleetState) bool { return seventh.holds(state) >= wave/2 })
 	// Most of these are held by another replica.
 	for i := range 10 {
 		if got := sixth.run("logs", fmt.Sprintf("pool-i-%05d", 20*i), "tools"); got != "log of tools" {

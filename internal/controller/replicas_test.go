@@ -2,15 +2,22 @@ package controller_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/miekg/dns"
 
 	"github.com/landfall-agent/landfall/internal/controller"
 	"github.com/landfall-agent/landfall/internal/controller/api"
 	"github.com/landfall-agent/landfall/internal/controller/controllertest"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/controller/store"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/nameserver"
 	"github.com/landfall-agent/landfall/internal/testing/postgres"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
@@ -24,6 +31,8 @@ func TestReplicas(t *testing.T) {
 		"clones are found across them":   clonesAcrossReplicas,
 		"announced addresses are used":   announcedAddresses,
 		"a new one is announced unasked": newReplicaIsAnnounced,
+		"nodes move to a new one":        nodesMoveToANewReplica,
+		"a request follows a move":       requestFollowsAMove,
 		"a tunnel given up is dropped":   tunnelGivenUpIsDropped,
 		"changes reach the other":        changesReachTheOtherReplica,
 		"an outage drops no tunnel":      databaseOutage,
@@ -88,6 +97,71 @@ func newReplicaIsAnnounced(t *testing.T, _ *postgres.Server, a, b *controllertes
 	if want := slices.Sorted(slices.Values([]string{a.Address, b.Address, c.Address})); !slices.Equal(slices.Sorted(slices.Values(notice.Controllers)), want) || notice.Certificate != nil {
 		t.Errorf("the notice is %+v, want only %s", notice, want)
 	}
+}
+
+func nodesMoveToANewReplica(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	names := nameserver.Start(t, dns.RcodeSuccess, nameserver.Replicas(a.Address, b.Address)...)
+	for _, name := range []string{"idle", "busy"} {
+		a.Machine(uplink.Options{Token: a.NodeToken(name), Allow: []string{"exec"}, Domain: nameserver.Domain, Resolver: names.Resolver}).Boot()
+		a.AwaitState(name, status.Ready)
+	}
+	stream, err := b.Open(t.Context(), "busy", shell("cat"))
+	check(t, err)
+	defer stream.Close()
+
+	c := controllertest.Start(t, controller.Config{Database: a.Config.Database})
+	names.Publish(nameserver.Replicas(c.Address, a.Address, b.Address)...)
+	moved := func(node registry.Detail) bool { return node.Controller.Address == c.Address }
+	a.Await("idle", "to move", moved)
+	time.Sleep(2 * time.Second) // in which the other has mostly had its first look too
+	var echo strings.Builder
+	check(t, stream.Feed(strings.NewReader("still here")))
+	if _, err := stream.Collect(&echo, &echo); err != nil || echo.String() != "still here" {
+		t.Errorf("the stream gave %q, %v", &echo, err)
+	}
+	check(t, stream.Close())
+	a.Await("busy", "to move", moved)
+
+	w := operator(t, a)
+	for _, name := range []string{"idle", "busy"} {
+		if got := operate(t, a.Client, name, shell("echo here"), nil); got != (outcome{stdout: "here\n"}) {
+			t.Errorf("after its move %s gave %+v", name, got)
+		}
+		var boots []store.Boot
+		check(t, json.Unmarshal([]byte(w.want(200, "GET /v1/nodes/"+name+"/boots", "")), &boots))
+		if len(boots) != 1 || len(boots[0].Events) != 1 {
+			t.Errorf("the move of %s shows in %+v", name, boots)
+		}
+	}
+}
+
+func requestFollowsAMove(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {
+	token := a.NodeToken("web")
+	p := newPeer(t, a, token)
+	hello := tunnel.Hello{Token: token, Allow: []string{"exec"}, Status: in(status.Ready)}
+	old, _, welcome := p.open(hello)
+	opened := make(chan error, 1)
+	go func() {
+		stream, err := a.Open(t.Context(), "web", shell("true"))
+		if err == nil {
+			_ = stream.Close()
+		}
+		opened <- err
+	}()
+	request := func(mux *tunnel.Mux) *tunnel.Stream {
+		ctx, cancel := context.WithTimeout(t.Context(), controllertest.Timeout)
+		defer cancel()
+		conn, err := mux.Accept(ctx)
+		check(t, err)
+		check(t, tunnel.NewStream(conn).Receive(&tunnel.Request{}))
+		return tunnel.NewStream(conn)
+	}
+	first := request(old)
+	p.c, hello.Previous = b, welcome.Session
+	next, _, _ := p.open(hello)
+	check(t, first.Send(tunnel.Result{Problem: tunnel.Problemf(tunnel.CodeMoving, "moving")}))
+	check(t, request(next).Send(tunnel.Result{}))
+	check(t, <-opened)
 }
 
 func tunnelGivenUpIsDropped(t *testing.T, _ *postgres.Server, a, b *controllertest.Controller) {

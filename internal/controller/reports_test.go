@@ -41,6 +41,17 @@ func TestWaitFollowsANodeThroughItsLife(t *testing.T) {
 	}
 }
 
+func TestAHeartbeatThatIsSetIsAlsoThePing(t *testing.T) {
+	t.Parallel()
+	for heartbeat, want := range map[time.Duration][2]int64{0: {5000, 7500}, 5 * time.Second: {5000, 0}} {
+		c := controllertest.Start(t, controller.Config{Options: registry.Options{Heartbeat: heartbeat}})
+		token := c.NodeToken("web")
+		if _, _, got := newPeer(t, c, token).open(tunnel.Hello{Token: token}); [2]int64{got.HeartbeatMS, got.PingMS} != want {
+			t.Errorf("with %s, the heartbeat is %d ms and the ping %d", heartbeat, got.HeartbeatMS, got.PingMS)
+		}
+	}
+}
+
 func TestHalfOpenLinkIsFoundAtBothEnds(t *testing.T) {
 	t.Parallel()
 	c := controllertest.Start(t, controller.Config{Options: registry.Options{Heartbeat: 500 * time.Millisecond}})

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,8 +43,9 @@ type carrier struct {
 	bodyLeft   int64
 
 	writing sync.Mutex
-	// held is a header that waits for its body.
-	held []byte
+	// held is a header that waits for its body, or all that has been written while corked.
+	held   []byte
+	corked bool
 }
 
 func newCarrier(conn, raw net.Conn, heartbeat time.Duration) *carrier {
@@ -94,21 +94,33 @@ func (c *carrier) answerPing() (answered bool, err error) {
 func (c *carrier) Write(part []byte) (int, error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	frame := part
-	switch {
-	case c.held != nil:
-		frame, c.held = slices.Concat(c.held, part), nil
-	case len(part) == len(muxHeader{}) && (*muxHeader)(part).bodySize() > 0:
-		c.held = slices.Clone(part)
+	if c.corked || c.held == nil && len(part) == len(muxHeader{}) && (*muxHeader)(part).bodySize() > 0 {
+		c.held = append(c.held, part...)
 		return len(part), nil
 	}
-	if err := c.SetWriteDeadline(time.Time{}); err != nil {
-		return 0, err
-	}
-	if _, err := c.Conn.Write(frame); err != nil {
+	if err := c.sendWithHeld(part); err != nil {
 		return 0, err
 	}
 	return len(part), nil
+}
+
+// uncork sends what has been written as one packet. That must end with a whole frame.
+func (c *carrier) uncork() error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.corked = false
+	return c.sendWithHeld(nil)
+}
+
+func (c *carrier) sendWithHeld(data []byte) error {
+	if c.held != nil {
+		data, c.held = append(c.held, data...), nil
+	}
+	if err := c.SetWriteDeadline(time.Time{}); err != nil {
+		return err
+	}
+	_, err := c.Conn.Write(data)
+	return err
 }
 
 // watchedConn fails once the peer has sent nothing for too long.

@@ -37,6 +37,8 @@ type Welcome struct {
 	Group       string    `json:"group,omitempty"`
 	Session     string    `json:"session,omitempty"`
 	HeartbeatMS int64     `json:"heartbeat_ms,omitempty"`
+	// PingMS is the time between the node's pings, if that is not a heartbeat.
+	PingMS int64 `json:"ping_ms,omitempty"`
 	// Notifies promises a Notice whenever it would say something new, so that the node need not ask.
 	Notifies bool `json:"notifies,omitempty"`
 }
@@ -136,6 +138,7 @@ const (
 	CodeWrongCA            = "wrong_ca"
 	CodeClockWrong         = "clock_wrong"
 	CodeNotAllowed         = "not_allowed"
+	CodeMoving             = "moving"
 	CodeNotConnected       = "not_connected"
 	CodeUnsupported        = "unsupported"
 	CodeInvalid            = "invalid"

@@ -1,6 +1,7 @@
 package tunnel
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
@@ -12,10 +13,14 @@ import (
 )
 
 const (
-	// DefaultHeartbeat is how often a node pings, unless its Welcome says otherwise.
+	// DefaultHeartbeat holds unless a Welcome says otherwise.
 	DefaultHeartbeat = 5 * time.Second
 	// MissedHeartbeats is how many intervals of silence end a tunnel.
 	MissedHeartbeats = 3
+	// DefaultPing is how often a controller with the default heartbeat asks to be pinged,
+	// which is nearly all that an idle tunnel costs it. TCP sends a lost ping for the fifth
+	// time after about 6 s and for the sixth after 12, so more pings would outlast no more loss.
+	DefaultPing = MissedHeartbeats * DefaultHeartbeat / 2
 
 	unsentLimit = 32 << 10
 )
@@ -31,21 +36,26 @@ func NodeMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
 	return newMux(newCarrier(conn, conn.NetConn(), heartbeat), yamux.Client)
 }
 
-// ControllerMux starts the controller's end, after the Welcome.
-func ControllerMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
-	carrier := newCarrier(conn, conn.NetConn(), heartbeat)
+// ControllerMux sends a Welcome, starts the controller's end, and opens the control stream.
+func ControllerMux(conn *tls.Conn, welcome Welcome) (*Mux, *Stream, error) {
+	carrier := newCarrier(conn, conn.NetConn(), time.Duration(welcome.HeartbeatMS)*time.Millisecond)
 	// At one end only: were both to write while they read, each could wait for the other.
-	carrier.answersPings = true
+	carrier.answersPings, carrier.corked = true, true
+	if err := NewStream(carrier).Send(welcome); err != nil {
+		return nil, nil, err
+	}
 	mux, err := newMux(carrier, yamux.Server)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// From here on yamux resets whatever the node tries to open.
-	if err := mux.session.GoAway(); err != nil {
+	refusing := mux.session.GoAway()
+	control, err := mux.Open()
+	if err := cmp.Or(refusing, err, carrier.uncork()); err != nil {
 		mux.Close()
-		return nil, err
+		return nil, nil, err
 	}
-	return mux, nil
+	return mux, NewStream(control), nil
 }
 
 func newMux(conn *carrier, start func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error)) (*Mux, error) {

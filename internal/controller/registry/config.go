@@ -170,7 +170,7 @@ func (r *Registry) deliverConfig(ctx context.Context, s *session, config store.C
 	if err = ask(opening, conn, tunnel.Request{Op: tunnel.OpConfig, Who: config.SetBy, Config: []byte(config.Text)}); err == nil {
 		err = Collect(ctx, conn, io.Discard)
 	}
-	if code := tunnel.CodeOf(err); err != nil && (code == "" || code == tunnel.CodeNotConnected) {
+	if code := tunnel.CodeOf(err); err != nil && (code == "" || code == tunnel.CodeNotConnected || code == tunnel.CodeMoving) {
 		return err
 	}
 	recordErr := r.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {

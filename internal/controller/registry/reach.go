@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 	"github.com/landfall-agent/landfall/internal/tunnel/discovery"
@@ -20,6 +21,7 @@ const (
 	openTimeout  = 10 * time.Second
 	probeTimeout = 3 * time.Second
 	relayTimeout = 2 * time.Second
+	movePause    = 100 * time.Millisecond
 )
 
 // relayRequest asks the replica that holds a session to lend it. After the Result,
@@ -75,7 +77,22 @@ func (c auditedConn) Close() error {
 	return c.Conn.Close()
 }
 
+// open follows a node that is moving. That refusal alone is certain to have started nothing.
 func (r *Registry) open(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	for {
+		conn, err := r.openOnce(ctx, name, request)
+		if tunnel.CodeOf(err) != tunnel.CodeMoving {
+			return conn, err
+		}
+		if retry.Sleep(ctx, movePause) != nil {
+			return nil, tunnel.Problemf(tunnel.CodeNotConnected, "cannot reach %s: %v", name, err)
+		}
+	}
+}
+
+func (r *Registry) openOnce(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
 	node, err := r.find(ctx, name)
 	if err != nil {
 		return nil, err
@@ -83,8 +100,6 @@ func (r *Registry) open(ctx context.Context, name string, request tunnel.Request
 	if !r.connected(node) {
 		return nil, tunnel.Problemf(tunnel.CodeNotConnected, "%s is not connected; it is %s", name, summarize(node, false, r.now()).Headline(r.now()))
 	}
-	ctx, cancel := context.WithTimeout(ctx, openTimeout)
-	defer cancel()
 	var conn net.Conn
 	if node.Replica == r.id {
 		conn, err = r.openHere(ctx, node.Session)

@@ -39,13 +39,15 @@ const (
 	lease           = 15 * time.Second
 	databaseTimeout = 5 * time.Second
 	// Few at a time, so that a returning fleet leaves the database to others too.
-	maxAdmissions = 8
+	maxAdmissions = 4
 )
 
 // Options configure a registry. Each has a default.
 type Options struct {
 	// Advertise is the host:port at which nodes and other replicas reach this one.
-	Advertise           string
+	Advertise string
+	// Heartbeat is how often nodes ping, and a third of the silence that ends a tunnel.
+	// Without it, those are tunnel.DefaultPing and three times tunnel.DefaultHeartbeat.
 	Heartbeat           time.Duration
 	CertificateLifetime time.Duration
 	// Upkeep is how often the replica renews its lease and looks for what others have changed.
@@ -65,6 +67,8 @@ type Registry struct {
 	metrics *metrics
 	// id is new with each process, as are the tunnels that it holds.
 	id string
+	// ping is zero if nodes are to ping each heartbeat.
+	ping time.Duration
 
 	pending  limit.Pending
 	failures limit.Failures
@@ -100,7 +104,10 @@ type Registry struct {
 
 // New returns a registry on a store, making the CA if the store has none.
 func New(ctx context.Context, db *store.Store, options Options) (*Registry, error) {
-	options.Heartbeat = cmp.Or(options.Heartbeat, tunnel.DefaultHeartbeat)
+	var ping time.Duration
+	if options.Heartbeat == 0 {
+		options.Heartbeat, ping = tunnel.DefaultHeartbeat, tunnel.DefaultPing
+	}
 	options.CertificateLifetime = cmp.Or(options.CertificateLifetime, DefaultCertificateLifetime)
 	options.Upkeep = cmp.Or(options.Upkeep, defaultUpkeep)
 	if options.Now == nil {
@@ -119,6 +126,7 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 		log:        cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
 		now:        func() time.Time { return options.Now().UTC().Truncate(time.Millisecond) },
 		store:      db,
+		ping:       ping,
 		id:         rand.Text(),
 		slowLane:   make(chan struct{}, 1),
 		greetings:  make(gate, maxGreetings),

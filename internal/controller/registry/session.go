@@ -103,21 +103,10 @@ func (r *Registry) greet(ctx context.Context, s *session, conn *tls.Conn, heartb
 	}
 	s.config = delivery{allowed: slices.Contains(node.Allow, tunnel.AllowConfig), wanted: node.Config, reported: node.ReportedConfig}
 	r.mu.Unlock()
-	welcome.Notice, welcome.Session, welcome.HeartbeatMS, welcome.Notifies = r.notice(s), s.id, heartbeat.Milliseconds(), true
-	if stream.Send(welcome) != nil {
-		return false
-	}
-	mux, err := tunnel.ControllerMux(conn, heartbeat)
-	if err != nil {
-		return false
-	}
-	control, err := mux.Open()
-	if err != nil {
-		mux.Close()
-		return false
-	}
-	s.mux, s.control = mux, tunnel.NewStream(control)
-	return true
+	welcome.Notice, welcome.Session, welcome.Notifies = r.notice(s), s.id, true
+	welcome.HeartbeatMS, welcome.PingMS = heartbeat.Milliseconds(), r.ping.Milliseconds()
+	s.mux, s.control, err = tunnel.ControllerMux(conn, welcome)
+	return err == nil
 }
 
 // listen takes in reports until the tunnel ends. It never waits on the database.

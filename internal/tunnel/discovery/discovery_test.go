@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
+	"github.com/landfall-agent/landfall/internal/testing/nameserver"
 	"github.com/landfall-agent/landfall/internal/testing/need"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
@@ -33,44 +34,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// Answers besides the DNS response codes.
-const silence = -1
-
-// nameServer returns a resolver whose server gives the response code, and those records that match.
 func nameServer(t *testing.T, rcode int, zone ...string) *net.Resolver {
-	var records []dns.RR
-	for _, line := range zone {
-		record, err := dns.NewRR(line)
-		check(t, err)
-		records = append(records, record)
-	}
-	packets, err := net.ListenPacket("udp", "127.0.0.1:0")
-	check(t, err)
-	started := make(chan struct{})
-	server := &dns.Server{PacketConn: packets, NotifyStartedFunc: func() { close(started) }}
-	server.Handler = dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-		if rcode == silence {
-			return
-		}
-		reply := new(dns.Msg).SetRcode(query, rcode)
-		reply.Authoritative, reply.Compress = true, true
-		for _, record := range records {
-			if question := query.Question[0]; record.Header().Name == question.Name && record.Header().Rrtype == question.Qtype {
-				reply.Answer = append(reply.Answer, dns.Copy(record))
-			}
-		}
-		_ = w.WriteMsg(reply)
-	})
-	var running sync.WaitGroup
-	running.Go(func() { _ = server.ActivateAndServe() })
-	<-started
-	t.Cleanup(func() {
-		_ = server.Shutdown()
-		running.Wait()
-	})
-	return &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("udp", packets.LocalAddr().String())
-	}}
+	return nameserver.Start(t, rcode, zone...).Resolver
 }
 
 func srv(priority, weight int, port, target string) string {
@@ -136,8 +101,8 @@ func dial(t *testing.T, round Round) *Found {
 func TestSRVOrderFollowsPriorityAndWeight(t *testing.T) {
 	resolver := nameServer(t, dns.RcodeSuccess, srv(20, 100, "3", "spare.fleet.test."), srv(10, 10, "2", "light.fleet.test."), srv(10, 90, "1", "heavy.fleet.test."))
 	heavyFirst := 0
-	for range 400 {
-		targets, err := LookupSRV(t.Context(), resolver, "fleet.test")
+	for i := range 400 {
+		targets, err := LookupSRV(t.Context(), resolver, "fleet.test", node(i))
 		if check(t, err); len(targets) != 3 || targets[2] != "spare.fleet.test.:3" {
 			t.Fatalf("got %q", targets)
 		}
@@ -174,9 +139,43 @@ func TestLaterTargetsAreLookedUpOnceTheFirstStumbles(t *testing.T) {
 	}
 }
 
+func TestABusyControllerIsGivenTime(t *testing.T) {
+	round, controller := newFleet(t)
+	began := time.Now()
+	var promptly atomic.Bool // unless this machine has stalled
+	busy := func(conn net.Conn) {
+		_, _ = conn.Read(make([]byte, 1))
+		promptly.Store(time.Since(began) < stagger)
+		mute(conn)
+	}
+	round.Domain, round.Fallbacks = "", []string{"127.0.0.1:" + listen(t, "127.0.0.1", busy), "127.0.0.1:" + listen(t, "127.0.0.1", controller)}
+	if found := dial(t, round); found.Name != round.Fallbacks[1] || promptly.Load() && time.Since(began) < stagger+handshakeHeadStart {
+		t.Errorf("found %s after %s", found.Name, time.Since(began))
+	}
+}
+
+func TestOnlyTargetsThatRankAboveAreDialled(t *testing.T) {
+	round, controller := newFleet(t)
+	dead, good := listen(t, "127.0.0.1", func(net.Conn) {}), listen(t, "127.0.0.1", controller)
+	round.Resolver = nameServer(t, dns.RcodeSuccess, srv(1, 0, dead, "a.fleet.test."), srv(2, 0, good, "b.fleet.test."), srv(3, 0, good, "c.fleet.test."),
+		"a.fleet.test. A 127.0.0.1", "b.fleet.test. A 127.0.0.1", "c.fleet.test. A 127.0.0.1")
+	round.Fallbacks = []string{"127.0.0.1:" + good}
+	second := "b.fleet.test:" + good
+	for from, want := range map[string]string{"a.fleet.test:" + dead: "", second: "", "c.fleet.test:" + good: second, "192.0.2.1:7443": second} {
+		got := ""
+		if found := round.DialAbove(t.Context(), from); found != nil {
+			got = found.Name
+			_ = found.Conn.Close()
+		}
+		if got != want {
+			t.Errorf("from %s it found %q, want %q", from, got, want)
+		}
+	}
+}
+
 func TestGoodRecordsServeBesideBadOnes(t *testing.T) {
 	resolver := nameServer(t, dns.RcodeSuccess, srv(1, 0, "1", `no\ host.fleet.test.`), srv(2, 0, "2", "ctl.fleet.test."))
-	if targets, err := LookupSRV(t.Context(), resolver, "fleet.test."); err != nil || len(targets) != 1 || targets[0] != "ctl.fleet.test.:2" {
+	if targets, err := LookupSRV(t.Context(), resolver, "fleet.test.", Preference{}); err != nil || len(targets) != 1 || targets[0] != "ctl.fleet.test.:2" {
 		t.Errorf("got %q, %v", targets, err)
 	}
 }
@@ -207,10 +206,10 @@ func TestDNSFailuresAreNamedAndFallenBackFrom(t *testing.T) {
 
 func TestSilentDNSIsNamedAndNotWaitedFor(t *testing.T) {
 	round, controller := newFleet(t)
-	round.Resolver = nameServer(t, silence)
+	round.Resolver = nameServer(t, nameserver.Silence)
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if _, err := LookupSRV(ctx, round.Resolver, round.Domain); tunnel.CodeOf(err) != CodeDNSTimeout {
+	if _, err := LookupSRV(ctx, round.Resolver, round.Domain, Preference{}); tunnel.CodeOf(err) != CodeDNSTimeout {
 		t.Errorf("got %v", err)
 	}
 
@@ -227,7 +226,7 @@ func TestSilentDNSIsNamedAndNotWaitedFor(t *testing.T) {
 		conn, err := dial(ctx, network, server)
 		return deaf{conn.(*net.UDPConn)}, err
 	}
-	if _, err := LookupSRV(ctx, round.Resolver, round.Domain); tunnel.CodeOf(err) != CodeDNSUnreachable {
+	if _, err := LookupSRV(ctx, round.Resolver, round.Domain, Preference{}); tunnel.CodeOf(err) != CodeDNSUnreachable {
 		t.Errorf("a cancelled look-up gave %v", err)
 	}
 }

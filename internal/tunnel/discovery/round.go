@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/tunnel"
@@ -18,6 +19,9 @@ import (
 const (
 	// stagger is the head start of each dial over the next.
 	stagger = 250 * time.Millisecond
+	// handshakeHeadStart is added once a dial has been answered. That controller is most
+	// likely busy, and a second handshake from each node would only make all of them busier.
+	handshakeHeadStart = 750 * time.Millisecond
 	// dnsHeadStart is how long a look-up holds back those behind it. It goes on after that.
 	dnsHeadStart = 750 * time.Millisecond
 	dialTimeout  = 5 * time.Second
@@ -30,7 +34,8 @@ const (
 // Round is one search for a controller.
 type Round struct {
 	// Domain has the SRV record. It may be empty.
-	Domain string
+	Domain     string
+	Preference Preference
 	// Fallbacks are host:port or URLs, tried after what DNS gives.
 	Fallbacks []string
 	// Avoid lists the values of Endpoint.Address that are not to be dialled.
@@ -95,6 +100,18 @@ func (r Round) Dial(ctx context.Context) (*Found, error) {
 	return found, nil
 }
 
+// DialAbove is Dial for the SRV targets that rank above the endpoint with this name,
+// which is all of them if it is none. It returns nil unless one answers.
+func (r Round) DialAbove(ctx context.Context, name string) *Found {
+	targets, _ := LookupSRV(ctx, r.Resolver, r.Domain, r.Preference)
+	if i := slices.IndexFunc(targets, func(target string) bool { return isTarget(target, name) }); i >= 0 {
+		targets = targets[:i]
+	}
+	r.Domain, r.Fallbacks = "", targets
+	found, _ := r.Dial(ctx)
+	return found
+}
+
 // gather fills s.endpoints, best first.
 func (s *search) gather(ctx context.Context) {
 	var lookups sync.WaitGroup
@@ -121,7 +138,7 @@ func (s *search) gather(ctx context.Context) {
 	if s.Domain != "" {
 		s.noteSRV(tunnel.Problemf(CodeDNSTimeout, "the look-up of %s timed out after %s", srvName(s.Domain), dnsHeadStart))
 		inTurn(func() {
-			targets, err := LookupSRV(ctx, s.Resolver, s.Domain)
+			targets, err := LookupSRV(ctx, s.Resolver, s.Domain, s.Preference)
 			s.noteSRV(err)
 			offerAll(targets)
 		})
@@ -208,21 +225,28 @@ func (s *search) fail(problem *tunnel.Problem) {
 func (s *search) race(ctx context.Context) *Found {
 	results := make(chan *Found)
 	var (
-		next    <-chan Endpoint = s.endpoints // nil during a head start
-		turn    <-chan time.Time
-		more    = true
-		running int
-		stumble = sync.OnceFunc(func() { close(s.stumbled) })
+		next <-chan Endpoint = s.endpoints // nil during a head start
+		turn <-chan time.Time
+		// answered is about the latest dial.
+		answered *atomic.Bool
+		more     = true
+		running  int
+		stumble  = sync.OnceFunc(func() { close(s.stumbled) })
 	)
 	for more || running > 0 {
 		select {
 		case endpoint, ok := <-next:
 			if next, more = nil, ok; ok {
 				running++
-				turn = time.After(stagger)
-				s.workers.Go(func() { s.attempt(ctx, endpoint, results) })
+				own := new(atomic.Bool)
+				turn, answered = time.After(stagger), own
+				s.workers.Go(func() { s.attempt(ctx, endpoint, own, results) })
 			}
 		case <-turn:
+			if answered.Swap(false) {
+				turn = time.After(handshakeHeadStart)
+				continue
+			}
 			stumble()
 			next = s.endpoints
 		case found := <-results:
@@ -239,9 +263,9 @@ func (s *search) race(ctx context.Context) *Found {
 	return nil
 }
 
-func (s *search) attempt(ctx context.Context, endpoint Endpoint, results chan<- *Found) {
+func (s *search) attempt(ctx context.Context, endpoint Endpoint, answered *atomic.Bool, results chan<- *Found) {
 	var found *Found
-	if conn, err := s.connect(ctx, endpoint); err != nil {
+	if conn, err := s.connect(ctx, endpoint, answered); err != nil {
 		s.fail(tunnel.Problemf(tunnel.CodeOf(err), "%s: %v", endpoint, err))
 	} else {
 		found = &Found{Endpoint: endpoint, Conn: conn}
@@ -255,7 +279,7 @@ func (s *search) attempt(ctx context.Context, endpoint Endpoint, results chan<- 
 	}
 }
 
-func (s *search) connect(ctx context.Context, endpoint Endpoint) (*tls.Conn, error) {
+func (s *search) connect(ctx context.Context, endpoint Endpoint, answered *atomic.Bool) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	dialer := &net.Dialer{Timeout: dialTimeout, Resolver: s.Resolver, KeepAlive: -1}
@@ -273,6 +297,7 @@ func (s *search) connect(ctx context.Context, endpoint Endpoint) (*tls.Conn, err
 			return nil, err
 		}
 	}
+	answered.Store(true)
 	conn := tls.Client(raw, s.TLS)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,22 +30,16 @@ const (
 // Long enough for the resolver to give up on two servers and ask a third.
 const lookupTimeout = 12 * time.Second
 
-// LookupSRV returns a domain's controllers as host:port, by priority and, within
-// one, shuffled by weight (RFC 2782). Its error is a *tunnel.Problem.
-func LookupSRV(ctx context.Context, resolver *net.Resolver, domain string) ([]string, error) {
+// LookupSRV returns a domain's controllers as host:port, by priority and then by
+// preference. Its error is a *tunnel.Problem.
+func LookupSRV(ctx context.Context, resolver *net.Resolver, domain string, preference Preference) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	name := srvName(domain)
 	// The dots stay on, here and on the targets, so that no search list applies.
 	// Good records may come with an error about the others.
 	_, records, err := interruptible(resolver).LookupSRV(ctx, "", "", name+".")
-	var targets []string
-	for _, record := range records {
-		if record.Target != "." {
-			targets = append(targets, net.JoinHostPort(record.Target, strconv.Itoa(int(record.Port))))
-		}
-	}
-	switch {
+	switch targets := preference.rank(records); {
 	case len(targets) > 0:
 		return targets, nil
 	case err != nil:

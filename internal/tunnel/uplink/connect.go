@@ -41,6 +41,7 @@ func (l *link) connect(ctx context.Context, restartable bool) (*admission, error
 		return nil, err
 	}
 	round := l.round(l.identity, token, l.known)
+	round.Preference.Lost, l.lost = l.lost, ""
 	withToken := !l.identity.certifiedBy(token)
 	var setback error
 	for {
@@ -73,11 +74,12 @@ func (l *link) connect(ctx context.Context, restartable bool) (*admission, error
 
 func (o Options) round(id *identity, token tunnel.Token, known knownControllers) discovery.Round {
 	return discovery.Round{
-		Domain:    o.Domain,
-		Fallbacks: slices.Concat(known.addresses(token.CA), o.Addresses),
-		TLS:       tunnel.ClientTLS(tunnel.NodeProtocol, id.trusted(token), id.credential(), o.Now),
-		Resolver:  o.Resolver,
-		Proxy:     o.Proxy,
+		Domain:     o.Domain,
+		Preference: id.preference(),
+		Fallbacks:  slices.Concat(known.addresses(token.CA), o.Addresses),
+		TLS:        tunnel.ClientTLS(tunnel.NodeProtocol, id.trusted(token), id.credential(), o.Now),
+		Resolver:   o.Resolver,
+		Proxy:      o.Proxy,
 	}
 }
 

@@ -79,7 +79,7 @@ func Diagnose(ctx context.Context, options Options) []Finding {
 		}
 	}
 
-	dnsErr := o.diagnoseDNS(ctx, d)
+	dnsErr := o.diagnoseDNS(ctx, d, id)
 	token, tokenErr := o.currentToken(id)
 	round := o.round(id, token, readKnown(o.StateDir))
 	if dnsErr != nil {
@@ -113,12 +113,12 @@ func Diagnose(ctx context.Context, options Options) []Finding {
 	return d
 }
 
-func (o Options) diagnoseDNS(ctx context.Context, d diagnosis) error {
+func (o Options) diagnoseDNS(ctx context.Context, d diagnosis, id *identity) error {
 	if o.Domain == "" {
 		d.set("dns", Skipped, "", "no domain is configured")
 		return nil
 	}
-	targets, err := discovery.LookupSRV(ctx, o.Resolver, o.Domain)
+	targets, err := discovery.LookupSRV(ctx, o.Resolver, o.Domain, id.preference())
 	if err != nil {
 		d.fail("dns", err)
 		return err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/tunnel"
+	"github.com/landfall-agent/landfall/internal/tunnel/discovery"
 )
 
 const identityFile = "identity.json"
@@ -113,6 +114,11 @@ func establishIdentity(dir, instanceID string, log *slog.Logger) (*identity, err
 
 func (id *identity) credential() *tls.Certificate {
 	return &tls.Certificate{Certificate: [][]byte{id.Certificate}, PrivateKey: id.key}
+}
+
+func (id *identity) preference() discovery.Preference {
+	public, _ := id.key.PublicKey.Bytes() // the key has been parsed or made here
+	return discovery.Preference{Seed: string(public)}
 }
 
 // certifiedBy reports whether the certificate came from this token.

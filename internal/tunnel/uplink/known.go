@@ -2,7 +2,6 @@ package uplink
 
 import (
 	"path/filepath"
-	"reflect"
 	"slices"
 
 	"github.com/landfall-agent/landfall/internal/durable"
@@ -51,9 +50,11 @@ func (k *knownControllers) learn(dir, ca, worked string, announced []string) err
 	if len(announced) > 0 {
 		next.Announced = announced[:min(len(announced), maxAnnounced)]
 	}
-	if reflect.DeepEqual(next, *k) {
+	// Only a new address is worth a flush of the disk, which a whole fleet would do at once.
+	had := k.addresses(ca)
+	news := slices.ContainsFunc(next.addresses(ca), func(address string) bool { return !slices.Contains(had, address) })
+	if *k = next; !news {
 		return nil
 	}
-	*k = next
 	return writeState(dir, knownFile, next)
 }

@@ -3,6 +3,7 @@ package uplink_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net/url"
 	"strings"
 	"sync"
@@ -17,13 +18,11 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel/uplink/uplinktest"
 )
 
-// script plays controllers that give one fixed answer to every greeting, and hang up.
+// script plays controllers that answer every greeting in one way, and hang up.
 type script struct {
 	t       *testing.T
 	ca      *authority.Authority
 	greeted chan string
-	// converse, if set, comes between the answer and hanging up.
-	converse func(*tls.Conn)
 }
 
 func newScript(t *testing.T) *script {
@@ -40,6 +39,10 @@ func newScript(t *testing.T) *script {
 }
 
 func (s *script) controller(answer tunnel.Welcome) string {
+	return s.listen(func(conn *tls.Conn) { _ = tunnel.NewStream(conn).Send(answer) })
+}
+
+func (s *script) listen(answer func(*tls.Conn)) string {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
 		NextProtos:     []string{tunnel.NodeProtocol},
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.ca.Controller(time.Now(), false) },
@@ -50,11 +53,9 @@ func (s *script) controller(answer tunnel.Welcome) string {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			if stream := tunnel.NewStream(conn); stream.Receive(&tunnel.Hello{}) == nil {
+			if tunnel.NewStream(conn).Receive(&tunnel.Hello{}) == nil {
 				s.greeted <- listener.Addr().String()
-				if stream.Send(answer) == nil && s.converse != nil {
-					s.converse(conn.(*tls.Conn))
-				}
+				answer(conn.(*tls.Conn))
 			}
 			_ = conn.Close()
 		}
@@ -66,12 +67,10 @@ func (s *script) controller(answer tunnel.Welcome) string {
 	return listener.Addr().String()
 }
 
-func (s *script) runNode(addresses ...string) {
-	options := uplink.Options{
-		Token:     tunnel.Token{CA: s.ca.Fingerprint(), ID: "0123456789abcdef", Secret: strings.Repeat("A", 43)}.Encode(),
-		Addresses: addresses, StateDir: s.t.TempDir(), Node: uplinktest.NewNode("i-1", status.Ready),
-		Proxy: func(string) (*url.URL, error) { return nil, nil },
-	}
+func (s *script) runNode(options uplink.Options) {
+	options.Token = tunnel.Token{CA: s.ca.Fingerprint(), ID: "0123456789abcdef", Secret: strings.Repeat("A", 43)}.Encode()
+	options.StateDir, options.Node = s.t.TempDir(), uplinktest.NewNode("i-1", status.Ready)
+	options.Proxy = func(string) (*url.URL, error) { return nil, nil }
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { _ = uplink.Run(ctx, options) })
@@ -80,6 +79,8 @@ func (s *script) runNode(addresses ...string) {
 		running.Wait()
 	})
 }
+
+func at(addresses ...string) uplink.Options { return uplink.Options{Addresses: addresses} }
 
 func (s *script) next() string {
 	s.t.Helper()
@@ -95,7 +96,7 @@ func (s *script) next() string {
 func TestReplicaThatCannotAdmitIsSkipped(t *testing.T) {
 	s := newScript(t)
 	unavailable := tunnel.Welcome{Notice: tunnel.Notice{Refusal: tunnel.Problemf(tunnel.CodeUnavailable, "no database")}}
-	s.runNode(s.controller(unavailable), s.controller(unavailable))
+	s.runNode(at(s.controller(unavailable), s.controller(unavailable)))
 	if first, second := s.next(), s.next(); first == second {
 		t.Errorf("%s was asked twice before the other was asked once", first)
 	}
@@ -113,27 +114,22 @@ func TestNodeAsksForNoticesOnlyIfItMust(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const heartbeat = 100 * time.Millisecond
 			s, asked := newScript(t), make(chan bool, 1000)
-			s.converse = func(conn *tls.Conn) {
-				mux, err := tunnel.ControllerMux(conn, controllertest.Timeout)
+			test.answer.HeartbeatMS = heartbeat.Milliseconds()
+			s.runNode(at(s.listen(func(conn *tls.Conn) {
+				mux, control, err := tunnel.ControllerMux(conn, test.answer)
 				if err != nil {
 					return
 				}
 				defer mux.Close()
-				control, err := mux.Open()
-				if err != nil {
-					return
-				}
 				if !test.asks {
-					_ = control.SetDeadline(time.Now().Add(20 * heartbeat))
+					defer time.AfterFunc(20*heartbeat, mux.Close).Stop()
 				}
 				var report tunnel.Report
 				// A stalled machine may end the tunnel first, and the node then makes another.
-				if err := tunnel.NewStream(control).Receive(&report); err == nil || !test.asks {
+				if err := control.Receive(&report); err == nil || !test.asks {
 					asked <- report.Refresh
 				}
-			}
-			test.answer.HeartbeatMS = heartbeat.Milliseconds()
-			s.runNode(s.controller(test.answer))
+			})))
 			select {
 			case got := <-asked:
 				if got != test.asks {
@@ -144,6 +140,24 @@ func TestNodeAsksForNoticesOnlyIfItMust(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNodePingsAsItIsAsked(t *testing.T) {
+	s, heard := newScript(t), make(chan *tunnel.Mux, 1000)
+	s.runNode(at(s.listen(func(conn *tls.Conn) {
+		if mux, _, err := tunnel.ControllerMux(conn, tunnel.Welcome{HeartbeatMS: time.Hour.Milliseconds(), PingMS: 50}); err == nil {
+			heard <- mux
+			<-mux.Closed()
+		}
+	})))
+	mux := <-heard
+	since := time.Now().Add(time.Second) // by when it has nothing else to say
+	controllertest.Eventually(t, "a ping", func() error {
+		if mux.LastHeard().Before(since) {
+			return errors.New("none has come")
+		}
+		return nil
+	})
 }
 
 // Only lower bounds are checked, which no slowness can break.
@@ -158,7 +172,7 @@ func TestNodeDoesNotHammer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScript(t)
 			began := time.Now()
-			s.runNode(s.controller(test.answer))
+			s.runNode(at(s.controller(test.answer)))
 			for range test.greetings {
 				s.next()
 			}

@@ -1,15 +1,18 @@
 package uplink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
+	"github.com/landfall-agent/landfall/internal/tunnel/discovery"
 )
 
 const (
@@ -17,7 +20,7 @@ const (
 
 	// heartbeatsPerRefresh spaces the node's requests for a Notice.
 	heartbeatsPerRefresh = 12
-	// pingBatches is how many round times a heartbeat has.
+	// pingBatches is how many round times there are from one ping to the next.
 	pingBatches = 10
 	// reportGap lets a burst of changes travel as one report.
 	reportGap      = 20 * time.Millisecond
@@ -36,10 +39,15 @@ type session struct {
 	notices chan tunnel.Notice
 	// unsaved is set while the last Notice is not on disk.
 	unsaved bool
+	// helpers end with the session.
+	helpers sync.WaitGroup
+	// operations is shared by those that are under way, and taken whole by a move.
+	operations sync.RWMutex
 }
 
-// serve runs a tunnel until it ends, and returns why it did.
-func (l *link) serve(ctx context.Context, admitted *admission) error {
+// serve runs a tunnel until it ends, and returns the one that the node has moved to,
+// or else why it did.
+func (l *link) serve(ctx context.Context, admitted *admission) (*admission, error) {
 	defer admitted.Conn.Close()
 	s := &session{link: l, admission: admitted, heartbeat: tunnel.DefaultHeartbeat, notices: make(chan tunnel.Notice)}
 	if ms := s.welcome.HeartbeatMS; ms > 0 {
@@ -48,16 +56,15 @@ func (l *link) serve(ctx context.Context, admitted *admission) error {
 	l.previous = s.welcome.Session
 	var err error
 	if s.mux, err = tunnel.NodeMux(s.Conn, s.heartbeat); err != nil {
-		return err
+		return nil, err
 	}
 
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	defer s.helpers.Wait()
 	defer s.mux.Close()
 	// Not ended by ctx at once, since the goodbye comes after that.
 	alive, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	helpers.Go(func() {
+	s.helpers.Go(func() {
 		select {
 		case <-ctx.Done():
 		case <-alive.Done():
@@ -68,32 +75,34 @@ func (l *link) serve(ctx context.Context, admitted *admission) error {
 		case <-alive.Done():
 		}
 	})
-	helpers.Go(func() { s.ping(alive) })
+	s.helpers.Go(func() { s.ping(alive) })
 
 	conn, err := s.mux.Accept(alive)
 	if err != nil {
-		return s.broken()
+		return nil, s.broken()
 	}
 	s.control = tunnel.NewStream(conn)
-	helpers.Go(func() { s.listen(alive) })
-	helpers.Go(func() { s.acceptOperations(ctx) })
+	s.helpers.Go(func() { s.listen(alive) })
+	s.helpers.Go(func() { s.acceptOperations(ctx) })
 
 	s.save(s.welcome.Notice)
-	aside := newerState(s.StateDir)
+	aside := cmp.Or(l.newer, s.DNS)
 	if aside != nil {
-		aside.Reason = s.Name + ", although " + aside.Reason
-	} else if s.DNS != nil {
-		aside = tunnel.Problemf(s.DNS.Code, "%s, although %s", s.Name, s.DNS.Reason)
+		aside = tunnel.Problemf(aside.Code, "%s, although %s", s.Name, aside.Reason)
 	}
 	l.report(status.Connected, s.Name, aside)
 	return s.run(ctx)
 }
 
-func (s *session) run(ctx context.Context) error {
+func (s *session) run(ctx context.Context) (*admission, error) {
 	refresh := time.NewTicker(heartbeatsPerRefresh * s.heartbeat)
 	defer refresh.Stop()
 	var changed <-chan struct{}
 	due := time.After(0)
+	looks, preferred := newLooks(s.welcome.Controllers), make(chan *discovery.Found)
+	lookDue := time.After(looks.pauses.Next())
+	looking, stopLooking := context.WithCancel(ctx)
+	defer stopLooking()
 	for {
 		// A send that fails closes the control stream, which ends the notices.
 		select {
@@ -111,19 +120,29 @@ func (s *session) run(ctx context.Context) error {
 			}
 		case notice, ok := <-s.notices:
 			if !ok {
-				return s.broken()
+				return nil, s.broken()
 			}
 			if notice.Refusal != nil {
-				return refusedBy(s.Name, notice.Refusal)
+				return nil, refusedBy(s.Name, notice.Refusal)
 			}
 			s.save(notice)
+			if looks.hasten(notice.Controllers) {
+				lookDue = time.After(looks.pauses.Next())
+			}
+		case <-lookDue:
+			lookDue = time.After(looks.pauses.Next())
+			s.look(looking, preferred)
+		case found := <-preferred:
+			if next := s.move(ctx, found); next != nil {
+				return next, nil
+			}
 		case <-s.tokenChanged:
 			if token, err := s.currentToken(s.identity); err == nil && token != s.token {
-				return tunnel.Problemf(codeTokenChanged, "connecting again with the new token in %s", s.TokenFile)
+				return nil, tunnel.Problemf(codeTokenChanged, "connecting again with the new token in %s", s.TokenFile)
 			}
 		case <-ctx.Done():
 			s.leave()
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }
@@ -140,6 +159,7 @@ func (s *session) leave() {
 }
 
 func (s *session) broken() error {
+	s.lost = s.Name
 	if s.mux.Silent() {
 		return tunnel.Problemf(CodeSilent, "%s was silent for %s", s.Name, status.Span(tunnel.MissedHeartbeats*s.heartbeat))
 	}
@@ -148,17 +168,21 @@ func (s *session) broken() error {
 
 // ping gives each end something to hear. The mux judges the silence.
 func (s *session) ping(ctx context.Context) {
-	for next := nextPing(time.Now(), s.heartbeat); retry.Sleep(ctx, time.Until(next)) == nil; {
-		next = nextPing(time.Now(), s.heartbeat)
+	interval := s.heartbeat
+	if ms := s.welcome.PingMS; ms > 0 {
+		interval = time.Duration(ms) * time.Millisecond
+	}
+	for next := nextPing(time.Now(), interval); retry.Sleep(ctx, time.Until(next)) == nil; {
+		next = nextPing(time.Now(), interval)
 		_ = s.mux.Ping()
 	}
 }
 
-// nextPing is a heartbeat from now at most, on a round time. Nodes whose clocks are
+// nextPing is an interval from now at most, on a round time. Nodes whose clocks are
 // right thus ping in batches, and waking up is most of what a ping costs a controller.
-func nextPing(now time.Time, heartbeat time.Duration) time.Time {
+func nextPing(now time.Time, interval time.Duration) time.Time {
 	// Added to now, so that setting the clock does not move it.
-	return now.Add(heartbeat - now.Sub(now.Truncate(heartbeat/pingBatches)))
+	return now.Add(interval - now.Sub(now.Truncate(interval/pingBatches)))
 }
 
 func (s *session) listen(ctx context.Context) {
@@ -177,23 +201,29 @@ func (s *session) listen(ctx context.Context) {
 }
 
 func (s *session) acceptOperations(ctx context.Context) {
-	slots := make(chan struct{}, maxOperations)
+	var open atomic.Int32
 	for {
 		conn, err := s.mux.Accept(ctx)
 		if err != nil {
 			return
 		}
-		select {
-		case slots <- struct{}{}:
+		var refusal *tunnel.Problem
+		switch {
+		case open.Load() >= maxOperations:
+			refusal = tunnel.Problemf(tunnel.CodeUnavailable, "the node already has %d streams open", maxOperations)
+		case !s.operations.TryRLock():
+			refusal = tunnel.Problemf(tunnel.CodeMoving, "the node is moving to another replica; try again")
+		default:
+			open.Add(1)
 			s.workers.Go(func() {
-				defer func() { <-slots }()
+				defer s.operations.RUnlock()
+				defer open.Add(-1)
 				s.operate(ctx, conn)
 			})
-		default:
-			full := tunnel.Problemf(tunnel.CodeUnavailable, "the node already has %d streams open", maxOperations)
-			_ = tunnel.NewStream(conn).Send(tunnel.Result{Problem: full})
-			_ = conn.Close()
+			continue
 		}
+		_ = tunnel.NewStream(conn).Send(tunnel.Result{Problem: refusal})
+		_ = conn.Close()
 	}
 }
 

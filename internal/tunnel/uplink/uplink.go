@@ -117,11 +117,15 @@ func (o Options) withDefaults() Options {
 // link is a running uplink. Apart from the options, only Run's goroutine uses it.
 type link struct {
 	Options
-	identity     *identity
-	known        knownControllers
+	identity *identity
+	known    knownControllers
+	// newer is about a file that a later release has left.
+	newer        *tunnel.Problem
 	tokenChanged chan struct{}
 	// previous is the last session that a controller granted.
 	previous string
+	// lost names the controller whose tunnel has just broken.
+	lost     string
 	reported status.Controller
 	// workers outlive a session: the token's watcher, and operations.
 	workers sync.WaitGroup
@@ -134,7 +138,7 @@ func Run(ctx context.Context, options Options) error {
 		return errors.New("the uplink needs a node and a state directory")
 	}
 	l := &link{Options: options.withDefaults(), tokenChanged: make(chan struct{}, 1)}
-	l.known = readKnown(l.StateDir)
+	l.known, l.newer = readKnown(l.StateDir), newerState(l.StateDir)
 	if err := l.saveSettings(); err != nil {
 		l.Log.Warn("cannot save the controller's settings for `agent doctor`", "error", err)
 	}
@@ -155,7 +159,9 @@ func Run(ctx context.Context, options Options) error {
 		}
 		if err == nil {
 			began := time.Now()
-			err = l.serve(ctx, session)
+			for session != nil {
+				session, err = l.serve(ctx, session)
+			}
 			if time.Since(began) >= stableAfter {
 				backoff.Reset()
 			}
