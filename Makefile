@@ -7,7 +7,8 @@ ARCHES  ?= amd64 arm64
 PROVIDER_PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 FUZZTIME ?= 2m
 
-LDFLAGS = -s -w -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)
+# Go aligns amd64's functions more widely than it must, which adds 120 KiB to the agent.
+LDFLAGS = -s -w -funcalign=16 -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '$(LDFLAGS)'
 # Static too, so that it runs on any root filesystem and resolves names as the real one does.
 RACE_BUILD = CGO_ENABLED=1 go build -race -tags netgo,osusergo -trimpath -buildvcs=false \
