@@ -8,20 +8,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/host/command"
-	"github.com/landfall-agent/landfall/systemd"
 )
 
-const (
-	// killAfter is the time between SIGTERM and SIGKILL for a command that is stopped.
-	killAfter = 2 * time.Second
-	// checkEvery is how soon a supervisor that died without a word is noticed.
-	checkEvery = time.Second
-)
+// checkEvery is how soon a supervisor that died without a word is noticed.
+const checkEvery = time.Second
 
 // Command is a program or a script for Task.Exec.
 type Command struct {
@@ -39,10 +33,10 @@ type Command struct {
 	Tee string
 }
 
-// Exec runs a command in a transient unit of its own, with no standard input and
-// with its output in the step's log. It returns when the command's main process
-// has ended; daemons that it started stay. A failure is an *ExitError,
-// ErrInterrupted, or the reason why the command could not start.
+// Exec runs a command in a transient unit of its own (but see Step.SharesUnit), with
+// no standard input and with its output in the step's log. It returns when the
+// command's main process has ended; daemons that it started stay. A failure is an
+// *ExitError, ErrInterrupted, or the reason why the command could not start.
 func (t *Task) Exec(ctx context.Context, c Command) error {
 	job, err := t.newJob(c)
 	if err != nil {
@@ -111,8 +105,6 @@ func (t *Task) prefix() string {
 	return fmt.Sprintf("%.80s-%.6x", name, sha256.Sum256(fmt.Append(nil, t.step.Name, t.record.Attempt)))
 }
 
-func unitOf(jobDir string) string { return "landfall-step-" + filepath.Base(jobDir) + ".service" }
-
 // await starts a job, unless a supervisor has taken it, and waits for its outcome.
 func (t *Task) await(ctx context.Context, j job) error {
 	if err := ctx.Err(); err != nil {
@@ -124,17 +116,15 @@ func (t *Task) await(ctx context.Context, j job) error {
 	}
 	defer bell.Close()
 	defer context.AfterFunc(ctx, func() { _ = bell.Close() })()
-	if !j.taken() {
-		config := t.runner.config
-		err := config.Systemd.StartTransient(ctx, systemd.Transient{
-			Name:           unitOf(j.dir),
-			Description:    "Landfall step " + strings.ReplaceAll(t.step.Name, "%", "%%"),
-			Argv:           append(slices.Clone(config.Supervisor), j.dir),
-			StopTimeout:    killAfter,
-			StopsAfter:     config.StopsAfter,
-			DuringShutdown: t.duringShutdown,
-		})
-		if err != nil {
+	var shared *sharedUnit
+	defer func() { shared.dismiss() }()
+	if t.step.SharesUnit && !t.resumed {
+		generation, _ := t.runner.config.Systemd.Generation(ctx) // without it, nothing is shared
+		shared = j.invite(generation)
+	}
+	handed := t.handOver(ctx, j, shared)
+	if !handed && !j.taken() {
+		if err := t.startUnit(ctx, j); err != nil {
 			return err
 		}
 	}
@@ -142,6 +132,10 @@ func (t *Task) await(ctx context.Context, j job) error {
 
 	for gone := false; ; {
 		if outcome, found := j.outcome(); found {
+			if outcome.Stays && shared != nil {
+				t.runner.keepSpare(shared)
+				shared = nil
+			}
 			return t.accept(outcome)
 		} else if gone {
 			return fmt.Errorf("%w: its unit was killed", ErrInterrupted)
@@ -154,29 +148,15 @@ func (t *Task) await(ctx context.Context, j job) error {
 		if reason, err := os.ReadFile(j.file(stalledFile)); err == nil {
 			t.Progress(string(reason))
 		}
+		if handed && j.waiting() {
+			// The shared unit may have ended. If it is only slow, one of the two takes the job.
+			shared.dismiss()
+			shared, handed = nil, false
+			if err := t.startUnit(ctx, j); err != nil && !j.taken() {
+				return err
+			}
+		}
 		gone = err != nil && t.abandoned(ctx, j)
-	}
-}
-
-// abandoned reports whether a job will get no outcome unless it has one already.
-func (t *Task) abandoned(ctx context.Context, j job) bool {
-	if j.taken() {
-		return !j.supervised()
-	}
-	jobs, err := t.runner.config.Systemd.Jobs(ctx)
-	if err != nil || slices.ContainsFunc(jobs, func(queued systemd.Job) bool { return queued.Unit == unitOf(j.dir) }) {
-		return false
-	}
-	unit, err := t.runner.config.Systemd.Unit(ctx, unitOf(j.dir))
-	return err == nil && (unit.Active == "inactive" || unit.Active == "failed")
-}
-
-// stop ends everything that a job started. It works although ctx has ended.
-func (t *Task) stop(ctx context.Context, jobDir string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killAfter+time.Second)
-	defer cancel()
-	if err := t.runner.config.Systemd.Stop(ctx, unitOf(jobDir)); err != nil {
-		t.Warn("step_not_stopped", err.Error())
 	}
 }
 

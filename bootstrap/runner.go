@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/host"
@@ -44,6 +45,7 @@ type Runner struct {
 	config  Config
 	now     epoch
 	flusher *flusher
+	spare   atomic.Pointer[sharedUnit]
 
 	// volumesMu stands apart from mu, so that a hung volume holds up no step that
 	// keeps its record elsewhere.

@@ -61,6 +61,9 @@ type Step struct {
 	// CommandsOnly says that Run writes nothing but through Task.Exec, so that the
 	// flush after each command serves for the step too.
 	CommandsOnly bool
+	// SharesUnit lets a command use the unit of the one just before it, if that had
+	// SharesUnit too, ended at once and left no process. The unit keeps its name.
+	SharesUnit bool
 	// Run does the work. If the process or the machine dies meanwhile, Run is
 	// entered again: see Task.Resumed. What its errors say is shown to everyone.
 	Run func(ctx context.Context, t *Task) error

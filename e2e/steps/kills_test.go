@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	tracedSteps = 16
+	tracedSteps = 28
+	// slowSteps come first. The rest are quick enough to share a unit.
+	slowSteps = 16
 	// operations is how many drains and retries follow each machine's first boot.
 	operations = 8
 )
@@ -30,7 +32,11 @@ var (
 // Step 0 is runcmd. It and every fourth step after it must not be rerun unasked.
 func tracedUserData() string {
 	trace := func(n int) string {
-		return fmt.Sprintf(`"echo start %d >>/root/trace; sleep 0.03; echo end %[1]d >>/root/trace"`, n)
+		work := ":"
+		if n < slowSteps {
+			work = "sleep 0.03"
+		}
+		return fmt.Sprintf(`"echo start %d >>/root/trace; %s; echo end %[1]d >>/root/trace"`, n, work)
 	}
 	text := withHome + "  teardown: [{name: save, run: echo saved >>/home/dev/saved}]\n  steps:\n"
 	for n := 1; n < tracedSteps; n++ {

@@ -40,6 +40,7 @@ func ownStep(entry userdata.Step, all []volumes.Volume) Step {
 			Retries:      entry.Retries,
 			OnInterrupt:  bootstrap.Policy(entry.OnInterrupt),
 			CommandsOnly: true,
+			SharesUnit:   !entry.Background,
 			Run: func(ctx context.Context, task *bootstrap.Task) error {
 				err := task.Exec(ctx, command)
 				if exitedWith(err, RebootStatus) {
