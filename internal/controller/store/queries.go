@@ -48,7 +48,7 @@ func (d direct) exec(ctx context.Context, statement string, args ...any) error {
 }
 
 func (d direct) query(ctx context.Context, each func(row) error, statement string, args ...any) error {
-	rows, err := d.on.QueryContext(ctx, statement, args...)
+	rows, err := d.on.QueryContext(ctx, statement, args...) //nolint:rowserrcheck // eachRow does
 	if err != nil {
 		return err
 	}
