@@ -116,12 +116,8 @@ func (t *Task) await(ctx context.Context, j job) error {
 	}
 	defer bell.Close()
 	defer context.AfterFunc(ctx, func() { _ = bell.Close() })()
-	var shared *sharedUnit
+	shared := t.offerToShare(ctx, j)
 	defer func() { shared.dismiss() }()
-	if t.step.SharesUnit && !t.resumed {
-		generation, _ := t.runner.config.Systemd.Generation(ctx) // without it, nothing is shared
-		shared = j.invite(generation)
-	}
 	handed := t.handOver(ctx, j, shared)
 	if !handed && !j.taken() {
 		if err := t.startUnit(ctx, j); err != nil {

@@ -28,6 +28,15 @@ type sharedUnit struct {
 	expiry *time.Timer
 }
 
+// offerToShare returns nil unless the job's unit may be passed on.
+func (t *Task) offerToShare(ctx context.Context, j job) *sharedUnit {
+	if !t.step.SharesUnit || t.resumed {
+		return nil
+	}
+	generation, _ := t.runner.config.Systemd.Generation(ctx) // without it, nothing is shared
+	return j.invite(generation)
+}
+
 // invite lets the supervisor of a job, which must not have begun, stay for another.
 // It returns nil if it cannot.
 func (j job) invite(generation string) *sharedUnit {
@@ -53,7 +62,8 @@ func (r *Runner) keepSpare(u *sharedUnit) {
 	r.spare.Swap(u).dismiss()
 }
 
-// handOver gives a job to the spare unit, if that is as good as a new one.
+// handOver gives a job to the spare unit, if that is as good as a new one. The offer is
+// then one of that unit.
 func (t *Task) handOver(ctx context.Context, j job, offer *sharedUnit) bool {
 	spare := t.runner.spare.Swap(nil)
 	defer spare.dismiss()

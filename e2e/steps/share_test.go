@@ -70,6 +70,18 @@ func TestStepInASharedUnitIsStoppedAndOutlivesTheAgent(t *testing.T) {
 	m.Must("! pgrep -fx 'sleep 777' && grep step-quick- /root/units")
 }
 
+// Each supervisor is made to wait on a FIFO that is not the daemon's.
+func TestStepThatASharedUnitNeverTakesGetsItsOwn(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t).Boot(rig.Spec{UserData: roundsOf(`
+    - {name: deaf-#, run: "ln -sf /run/held /run/landfall/steps/jobs/deaf-#-*/next"}
+    - {name: next-#, run: "grep -q step-next-# /proc/self/cgroup; echo # >>/root/ran; sleep 0.1"}`) +
+		"runcmd: [mkfifo /run/held, 'sleep 777 <>/run/held &']\n"})
+	wantStep(t, m.WaitSettled(status.Ready), "next-0", status.Done, 1)
+	m.Want("wc -l </root/ran", fmt.Sprint(shareRounds))
+	m.Must("systemctl list-units --no-legend 'landfall-step-deaf-*' | grep 'Landfall step next-'")
+}
+
 func TestNoStepBeginsInASharedUnitDuringAShutdown(t *testing.T) {
 	t.Parallel()
 	m := rig.New(t).Boot(rig.Spec{UserData: `#cloud-config
