@@ -12,9 +12,14 @@ import (
 	godbus "github.com/godbus/dbus/v5"
 )
 
-// linger is how long a connection waits for another call. Setting one up costs
-// systemd more than most calls do.
-const linger = 100 * time.Millisecond
+// How long a connection waits for another call. Setting one up costs systemd more
+// than most calls do, but it then sends the connection every change of every unit.
+const (
+	// afterCall covers calls that are made in a row.
+	afterCall = 10 * time.Millisecond
+	// afterCommand covers a short command, whose end mostly leads to another call.
+	afterCommand = 250 * time.Millisecond
+)
 
 // connection serves one call at a time.
 type connection struct {
@@ -23,7 +28,7 @@ type connection struct {
 	expiry *time.Timer
 }
 
-func (m *Manager) callOnce(ctx context.Context, do func(*dbus.Conn) error) (lost bool, err error) {
+func (m *Manager) callOnce(ctx context.Context, linger time.Duration, do func(*dbus.Conn) error) (lost bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}

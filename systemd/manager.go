@@ -92,13 +92,13 @@ func (m *Manager) Reboot(ctx context.Context) error {
 
 // Reload makes systemd read its unit files again, which is slow.
 func (m *Manager) Reload(ctx context.Context) error {
-	return m.call(ctx, "reload systemd", func(conn *dbus.Conn) error { return conn.ReloadContext(ctx) })
+	return m.call(ctx, "reload systemd", afterCall, func(conn *dbus.Conn) error { return conn.ReloadContext(ctx) })
 }
 
 // Unit returns the state of a unit. Load is "not-found" if there is none.
 func (m *Manager) Unit(ctx context.Context, name string) (UnitState, error) {
 	var state UnitState
-	err := m.call(ctx, "read the state of "+name, func(conn *dbus.Conn) error {
+	err := m.call(ctx, "read the state of "+name, afterCall, func(conn *dbus.Conn) error {
 		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
 		if err != nil {
 			return err
@@ -115,7 +115,7 @@ func (m *Manager) Unit(ctx context.Context, name string) (UnitState, error) {
 // Jobs lists the jobs that have not finished.
 func (m *Manager) Jobs(ctx context.Context) ([]Job, error) {
 	var jobs []Job
-	err := m.call(ctx, "list systemd's jobs", func(conn *dbus.Conn) error {
+	err := m.call(ctx, "list systemd's jobs", afterCall, func(conn *dbus.Conn) error {
 		listed, err := conn.ListJobsContext(ctx)
 		for _, job := range listed {
 			jobs = append(jobs, Job{Unit: job.Unit, Running: job.Status == "running"})
@@ -129,7 +129,7 @@ func (m *Manager) Jobs(ctx context.Context) ([]Job, error) {
 func EscapePath(path string) string { return unit.UnitNamePathEscape(path) }
 
 func (m *Manager) enqueue(ctx context.Context, name, mode string) error {
-	return m.call(ctx, "start "+name, func(conn *dbus.Conn) error {
+	return m.call(ctx, "start "+name, afterCall, func(conn *dbus.Conn) error {
 		_, err := conn.StartUnitContext(ctx, name, mode, nil)
 		return err
 	})
@@ -138,7 +138,7 @@ func (m *Manager) enqueue(ctx context.Context, name, mode string) error {
 type jobMethod func(conn *dbus.Conn, ctx context.Context, name, mode string, result chan<- string) (int, error)
 
 func (m *Manager) runJob(ctx context.Context, verb, name string, method jobMethod) error {
-	return m.call(ctx, verb+" "+name, func(conn *dbus.Conn) error {
+	return m.call(ctx, verb+" "+name, afterCall, func(conn *dbus.Conn) error {
 		result := make(chan string, 1) // an unread result would block the connection
 		if _, err := method(conn, ctx, name, "replace", result); err != nil {
 			return err
@@ -164,10 +164,10 @@ func (m *Manager) runJob(ctx context.Context, verb, name string, method jobMetho
 }
 
 // call runs do, and again if the connection is lost.
-func (m *Manager) call(ctx context.Context, action string, do func(*dbus.Conn) error) error {
+func (m *Manager) call(ctx context.Context, action string, linger time.Duration, do func(*dbus.Conn) error) error {
 	var giveUp time.Time
 	for {
-		lost, err := m.callOnce(ctx, do)
+		lost, err := m.callOnce(ctx, linger, do)
 		if lost && giveUp.IsZero() {
 			giveUp = time.Now().Add(redialFor)
 		}

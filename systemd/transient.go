@@ -44,7 +44,7 @@ func (m *Manager) StartTransient(ctx context.Context, service Transient) error {
 			dbus.PropConflicts("shutdown.target"),
 			dbus.PropBefore(append([]string{"shutdown.target"}, service.StopsAfter...)...))
 	}
-	return m.call(ctx, "start "+service.Name, func(conn *dbus.Conn) error {
+	return m.call(ctx, "start "+service.Name, afterCommand, func(conn *dbus.Conn) error {
 		_, err := conn.StartTransientUnitContext(ctx, service.Name, "replace", properties, nil)
 		if isError(err, "UnitExists") {
 			return nil
@@ -57,7 +57,7 @@ func (m *Manager) StartTransient(ctx context.Context, service Transient) error {
 // environment is edited, and when it reloads. It fails before systemd 250.
 func (m *Manager) Generation(ctx context.Context) (string, error) {
 	var generation string
-	err := m.call(ctx, "read systemd's settings", func(conn *dbus.Conn) error {
+	err := m.call(ctx, "read systemd's settings", afterCommand, func(conn *dbus.Conn) error {
 		loaded, err := conn.GetManagerProperty("UnitsLoadTimestampMonotonic")
 		if err != nil {
 			return err
@@ -74,7 +74,7 @@ func (m *Manager) Generation(ctx context.Context) (string, error) {
 // Redescribe gives a transient service another description. It fails unless the service
 // is running, and is not about to be stopped.
 func (m *Manager) Redescribe(ctx context.Context, name, description string) error {
-	return m.call(ctx, "describe "+name, func(conn *dbus.Conn) error {
+	return m.call(ctx, "describe "+name, afterCommand, func(conn *dbus.Conn) error {
 		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
 		if err != nil {
 			return err
