@@ -20,8 +20,6 @@ const reopenEvery = 2 * time.Second
 type bootMachine interface {
 	// Reached reports whether a gate's unit has left its mark.
 	Reached(mark string) bool
-	// Started reports whether a unit is known to have started, without asking systemd.
-	Started(unit string) bool
 	// NetworkUnits returns the units that will say when the network is up, or none if it plainly is.
 	NetworkUnits() []string
 	RebootScheduled() bool

@@ -32,11 +32,6 @@ func (linuxMachine) Reached(mark string) bool {
 	return err == nil
 }
 
-func (linuxMachine) Started(unit string) bool {
-	_, err := os.Lstat("/run/systemd/units/invocation:" + unit)
-	return err == nil
-}
-
 func (linuxMachine) NetworkUnits() []string {
 	if network.Routed() {
 		return nil

@@ -68,9 +68,6 @@ func (u *unitWaiter) milestone(mark string, units ...string) phase {
 
 // awaitTeardownArmed matters in the rpm, whose scripts run before multi-user.target.
 func (u *unitWaiter) awaitTeardownArmed(ctx context.Context) *wait {
-	if u.machine.Started(teardownUnit) {
-		return nil
-	}
 	return u.await(ctx, "multi-user.target", teardownUnit)
 }
 

@@ -249,7 +249,6 @@ func (w *world) Uptime() time.Duration {
 	return see(w, func() time.Duration { return time.Since(w.bootAt) })
 }
 func (w *world) Reached(mark string) bool { return w.isHeld("mark " + mark) }
-func (w *world) Started(string) bool      { return false }
 func (w *world) NetworkUnits() []string   { return []string{"network.service"} }
 func (w *world) RebootScheduled() bool    { return w.isHeld("scheduled reboot") }
 func (w *world) HostKeys() []string       { return []string{"ssh-ed25519 AAAA"} }
