@@ -202,7 +202,7 @@ func (s *stepTable) start(ctx context.Context, owner *sync.WaitGroup, step modul
 	run := &stepRun{stop: stop, done: make(chan struct{})}
 	s.running[step.Name] = run
 	if step.Prepare != nil {
-		step.Prepare()
+		step.Prepare(ctx)
 	}
 	owner.Go(func() {
 		defer stop(nil)

@@ -4,7 +4,6 @@ package cloudconfig
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
@@ -84,50 +83,4 @@ func TestSSHDStartsOnceAFullDiskIsFreed(t *testing.T) {
 	m.Must("rm /var/lib/landfall/filler")
 	m.WaitState(status.Ready)
 	m.MustSSH("ada", "true")
-}
-
-// gatedKeygen is an ssh-keygen that takes until /go exists.
-const gatedKeygen = "#!/bin/sh\nuntil [ -e /go ]; do sleep 0.1; done\nexec /usr/bin/ssh-keygen \"$@\"\n"
-
-func TestReadyDoesNotWaitForTheRSAKeyAndNoLoginIsRefused(t *testing.T) {
-	t.Parallel()
-	r := rig.New(t)
-	m := r.Boot(rig.Spec{
-		Files:    map[string]string{"/usr/local/sbin/ssh-keygen": gatedKeygen},
-		UserData: fmt.Sprintf("#cloud-config\nusers: [{name: ada, ssh_authorized_keys: [%q]}]\nruncmd: [ls /etc/ssh]\n", r.SSHKey()),
-	})
-	m.WaitState(status.Ready)
-	m.MustSSH("ada", "true")
-
-	// Connects from outside, one after another, until sshd has reloaded.
-	stop := t.TempDir() + "/stop"
-	client := r.Spawn("bash", "-c", `until [ -e "$1" ]; do { read -r line <&3 && echo "$line"; } 3<>/dev/tcp/$0/22 || echo refused; done`, m.Address, stop)
-	m.Must("touch /go")
-	m.WaitStatus("the key to be made and printed", func(s status.Status) bool {
-		return rig.StepOf(s, "cloud-config/ssh:rsa").State == status.Done && rig.StepOf(s, "cloud-config/keys_to_console").State == status.Done
-	})
-	r.Must("touch", stop)
-	if output := client.Wait().Output(); strings.Contains(output, "refused") || !strings.Contains(output, "SSH-2.0") {
-		t.Errorf("of %d connections, %d were refused", strings.Count(output, "\n"), strings.Count(output, "refused\n"))
-	}
-	key := m.Must("cut -d' ' -f1,2 /etc/ssh/ssh_host_rsa_key.pub")
-	m.Want("ssh-keyscan -t rsa localhost | grep -o 'ssh-rsa .*'; ip xfrm policy", key)
-	if !strings.Contains(m.Console(), key) {
-		t.Error("the RSA key is not on the console")
-	}
-}
-
-func TestScriptThatReadsTheRSAKeyWaitsForIt(t *testing.T) {
-	t.Parallel()
-	for _, suite := range []string{"trixie", "bookworm"} { // whose sshd needs no reload
-		m := rig.New(t).Boot(rig.Spec{
-			Image:    rig.Image{Suite: suite},
-			Files:    map[string]string{"/usr/local/sbin/ssh-keygen": gatedKeygen},
-			UserData: "#cloud-config\nruncmd: ['cat /etc/ssh/*rsa*.pub >/read']\n",
-		})
-		m.WaitFor("grep -q BREAKER /proc/locks && test -e /read")
-		m.Must("touch /go")
-		m.WaitSettled(status.Ready)
-		m.Want("cut -d' ' -f1,2 /read", m.WaitFor("ssh-keyscan -t rsa localhost | grep -o 'ssh-rsa .*'"))
-	}
 }

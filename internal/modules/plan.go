@@ -44,7 +44,7 @@ type Step struct {
 	// Script marks a user's script, which may never return.
 	Script bool
 	// Prepare, if set, is quick, and must have returned before Run and any later step begin.
-	Prepare func()
+	Prepare func(context.Context)
 	// Summary is one line without secrets.
 	Summary string
 }
@@ -82,7 +82,7 @@ type job struct {
 	// background lets the boot go on, and the node be ready, while the job runs.
 	background bool
 	// prepare is Step.Prepare. Its machine has no task.
-	prepare func(*machine)
+	prepare func(context.Context, *machine)
 	run     func(context.Context, *machine) error
 }
 
@@ -151,7 +151,7 @@ func (p *planner) step(module module, j job) Step {
 	step.override(p.Landfall.Overrides[step.Name])
 
 	if j.prepare != nil {
-		step.Prepare = func() { j.prepare(liveMachine(p.env)) }
+		step.Prepare = func(ctx context.Context) { j.prepare(ctx, liveMachine(p.env)) }
 	}
 	output := outputFile(p.Output, module)
 	step.Run = func(ctx context.Context, task *bootstrap.Task) error {

@@ -61,6 +61,15 @@ func (s *scratch) Unit(_ context.Context, name string) (systemd.UnitState, error
 	return systemd.UnitState{Load: "loaded", Active: cmp.Or(s.units[name], "inactive")}, nil
 }
 
+func (s *scratch) Jobs(context.Context) (jobs []systemd.Job, _ error) {
+	for unit, state := range s.units {
+		if state == "activating" {
+			jobs = append(jobs, systemd.Job{Unit: unit, Running: true})
+		}
+	}
+	return jobs, nil
+}
+
 func (s *scratch) SetHostname(name string) error { s.hostname = name; return nil }
 
 func (s *scratch) EditFstab(change func([]string) []string) error {

@@ -57,7 +57,14 @@ func planRSAKey(p *planner) []job {
 		}
 		return m.saveNote(rsaNote, m.env.Instance.ID)
 	}
-	return []job{{part: "rsa", summary: "make the RSA host key", background: true, prepare: files.reserve, run: run}}
+	prepare := func(ctx context.Context, m *machine) {
+		if m.note(rsaNote) == rsaDue {
+			// In the rpm it may still be starting. The lease would hold it, and the boot with it.
+			p.awaitSSHD(ctx, m)
+			files.reserve(m)
+		}
+	}
+	return []job{{part: "rsa", summary: "make the RSA host key", background: true, prepare: prepare, run: run}}
 }
 
 // leasedKey is the RSA key's two files while they are empty. Each has a lease, so
@@ -71,7 +78,7 @@ type leasedKey struct {
 func (k *leasedKey) reserve(m *machine) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.private != nil || m.note(rsaNote) != rsaDue || m.hasHostKey("rsa") {
+	if k.private != nil || m.hasHostKey("rsa") {
 		return
 	}
 	file := m.path(hostKeyFile("rsa"))

@@ -3,8 +3,12 @@ package modules
 import (
 	"errors"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/landfall-agent/landfall/internal/host"
 )
@@ -46,7 +50,7 @@ func TestWhoeverOpensTheRSAKeyWaitsForIt(t *testing.T) {
 	s.run(planSSH, "")
 	cfg, env := load(t, s.distro, "")
 	job := planRSAKey(newPlanner(cfg, env))[0]
-	job.prepare(s.machine(env))
+	job.prepare(t.Context(), s.machine(env))
 	for _, half := range []string{"", ".pub"} {
 		if _, err := os.OpenFile(s.path(hostKeyFile("rsa")+half), os.O_RDONLY|syscall.O_NONBLOCK, 0); !errors.Is(err, syscall.EWOULDBLOCK) {
 			t.Fatalf("opening the key before it is made: %v", err)
@@ -60,6 +64,24 @@ func TestWhoeverOpensTheRSAKeyWaitsForIt(t *testing.T) {
 	s.want(hostKeyFile("rsa"), "private")
 	s.wantMode(hostKeyFile("rsa"), 0o600)
 	s.wantMode(hostKeyFile("rsa")+".pub", 0o644)
+}
+
+func TestSSHDThatIsStartingGetsTimeBeforeTheRSAKeyIsLeased(t *testing.T) {
+	for state, want := range map[string]time.Duration{"active": 0, "activating": 2 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			s := withKeygen(newScratch(t), func() error { return nil })
+			s.run(planSSH, "")
+			s.units["ssh.service"] = state
+			cfg, env := load(t, s.distro, "")
+			job, began := planRSAKey(newPlanner(cfg, env))[0], time.Now()
+			job.prepare(t.Context(), s.machine(env))
+			if waited := time.Since(began); waited != want {
+				t.Errorf("waited %v for an sshd that is %s", waited, state)
+			}
+			s.wantMode(hostKeyFile("rsa"), 0o600)
+			s.must(job.run(t.Context(), s.machine(env)))
+		})
+	}
 }
 
 func TestRSAKeyThatAScriptRemovesStaysRemoved(t *testing.T) {
@@ -93,8 +115,8 @@ func TestRetryOfTheSSHStepMakesTheRSAKeyItself(t *testing.T) {
 func TestConnectionsAreHeldWhileSSHDReloads(t *testing.T) {
 	const keygen, reload = "(in the background) ssh-keygen -q -t rsa -N  -f /etc/ssh/.landfall-new-rsa", "systemctl reload -- ssh.service"
 	policies := func(verb, rest string) string {
-		return "ip -batch - < xfrm policy " + verb + " dir in src 0.0.0.0/0 dst 0.0.0.0/0 proto tcp dport 2222" + rest +
-			"\nxfrm policy " + verb + " dir in src ::/0 dst ::/0 proto tcp dport 2222" + rest + "\n"
+		return "ip -batch - < xfrm policy " + verb + " dir in src 0.0.0.0/0 dst 0.0.0.0/0 proto 6 dport 2222" + rest +
+			"\nxfrm policy " + verb + " dir in src ::/0 dst ::/0 proto 6 dport 2222" + rest + "\n"
 	}
 	for name, test := range map[string]struct {
 		change func(*scratch)
@@ -112,13 +134,49 @@ func TestConnectionsAreHeldWhileSSHDReloads(t *testing.T) {
 			s.write("/proc/net/tcp", "0: 00000000:08AE 00000000:0000 0A 0:0 0:0 0 0 0 111\n")
 			s.units["ssh.service"] = "active"
 			s.answer("sshd -T", "port 2222\nlistenaddress [::]:2222\nlistenaddress 0.0.0.0:2222\n")
+			s.write(loopbackExempt, "1\n")
 			s.tools[reload] = func(host.Tool) (string, error) {
+				s.want(loopbackExempt, map[bool]string{true: "0\n", false: "1\n"}[s.units["ssh.socket"] == ""])
 				s.write("/proc/net/tcp", "0: 00000000:08AE 00000000:0000 0A 0:0 0:0 0 0 0 222\n")
 				return "", nil
 			}
 			test.change(s)
 			s.run(planRSAKey, "")
 			s.wantCalls(test.want...)
+			s.want(loopbackExempt, "1\n")
+		})
+	}
+}
+
+func TestHoldBeginsWhenNoHandshakeIsHalfDone(t *testing.T) {
+	const handshake = "1: 650200C0:0016 010200C0:9C40 03 0:0 0:0 0 0 0 0\n"
+	const between = 5 * time.Millisecond // two looks
+	for name, test := range map[string]struct {
+		atFirst, withHold string
+		lasts, waited     time.Duration
+		want              []string
+	}{
+		"none":              {lasts: time.Hour, want: []string{"add"}},
+		"on another port":   {atFirst: strings.Replace(handshake, ":0016", ":0050", 1), lasts: time.Hour, want: []string{"add"}},
+		"one that ends":     {atFirst: handshake, lasts: time.Second - between, waited: time.Second, want: []string{"add"}},
+		"one that slips in": {withHold: handshake, lasts: time.Second - between, waited: time.Second, want: []string{"add", "delete", "add"}},
+		"a scanner's":       {atFirst: handshake, lasts: time.Hour, waited: 3 * time.Second, want: []string{"add"}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s, began := newScratch(t), time.Now()
+			var verbs []string
+			s.tools["ip"] = func(tool host.Tool) (string, error) {
+				if verbs = append(verbs, strings.Fields(tool.Input)[2]); len(verbs) == 1 {
+					s.write("/proc/net/tcp6", test.withHold)
+				}
+				return "", nil
+			}
+			s.write("/proc/net/tcp", test.atFirst)
+			defer time.AfterFunc(test.lasts, func() { _ = os.RemoveAll(s.path("/proc/net")) }).Stop()
+			s.machine(Env{}).holdBetweenHandshakes(t.Context(), []int{22})
+			if waited := time.Since(began); waited != test.waited || !slices.Equal(verbs, test.want) {
+				t.Errorf("%s: got %q after %v", name, verbs, waited)
+			}
 		})
 	}
 }

@@ -15,6 +15,7 @@ type system interface {
 	Output(context.Context, host.Tool) (string, error)
 	HasTool(name string) bool
 	Unit(ctx context.Context, name string) (systemd.UnitState, error)
+	Jobs(context.Context) ([]systemd.Job, error)
 	SetHostname(name string) error
 	EditFstab(change func(lines []string) []string) error
 }
