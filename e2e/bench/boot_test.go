@@ -110,9 +110,9 @@ func BenchmarkBootInTrimmedVM(b *testing.B) { compareBoots(b, setting{inVM: true
 func BenchmarkBootInContainer(b *testing.B) { compareBoots(b, setting{}) }
 
 func compareBoots(b *testing.B, where setting) {
-	peer, figures := cloudInit, []string{"first-login", "first-ready", "later-login", "later-ready"}
+	peer, figures := cloudInit, []string{"first-login", "first-ready", "first-rsa", "later-login", "later-ready"}
 	if where.dracut {
-		peer, figures = ignition, figures[:2]
+		peer, figures = ignition, figures[:3]
 	}
 	ways := []way{nothing, peer, landfall}
 	medians := map[string][]float64{}
@@ -122,9 +122,14 @@ func compareBoots(b *testing.B, where setting) {
 			samples := make([][]float64, len(figures))
 			for range *rounds {
 				boot := newBooter(b, r, way, where)
-				for i := 0; i < len(figures); i += 2 {
-					took := boot()
-					samples[i], samples[i+1] = append(samples[i], took.login), append(samples[i+1], took.ready)
+				first := boot()
+				took := []float64{first.login, first.ready, first.rsa}
+				if len(figures) > len(took) {
+					later := boot()
+					took = append(took, later.login, later.ready)
+				}
+				for i := range samples {
+					samples[i] = append(samples[i], took[i])
 				}
 			}
 			b.Logf("%s: %.3f", figures, samples)
@@ -205,6 +210,9 @@ func newBooter(b *testing.B, r *rig.Rig, how way, where setting) func() times {
 			b.Log(m.Must("journalctl -b -o short-monotonic --no-hostname _TRANSPORT=journal + _TRANSPORT=stdout + _TRANSPORT=syslog; ! type agent || agent status"))
 		}
 		took := bootTime(b, m, where.inVM)
+		if how != landfall {
+			took.rsa = took.login // their sshd has every key when it first starts
+		}
 		m.Shutdown()
 		return took
 	}
@@ -216,22 +224,25 @@ type times struct {
 	// login is when sshd was up and the script had run. ready is when the node was
 	// ready, or else when cloud-init or the boot had ended.
 	login, ready float64
+	// rsa is like login, for a client that knows only RSA host keys.
+	rsa float64
 }
 
 func bootTime(b *testing.B, m *rig.Machine, inVM bool) times {
-	var began, sshd, ran, finished float64
+	var began, sshd, reloaded, ran, finished float64
 	text := m.Must(`systemctl show -P UserspaceTimestampMonotonic
-		first() { journalctl -b -o export "$@" | sed -n 's/^__MONOTONIC_TIMESTAMP=//p' | head -n 1; }
-		first UNIT=ssh.service JOB_TYPE=start JOB_RESULT=done
-		first -t mark
+		logged() { journalctl -b -o export "$@" | sed -n 's/^__MONOTONIC_TIMESTAMP=//p'; }
+		logged UNIT=ssh.service JOB_TYPE=start JOB_RESULT=done | head -n 1
+		logged -u ssh.service -g '^Server listening' | tail -n 1
+		logged -t mark | head -n 1
 		systemctl show -P ActiveEnterTimestampMonotonic landfall-ready.target cloud-init.target graphical.target | sort -n | tail -n 1`)
-	if _, err := fmt.Sscan(text, &began, &sshd, &ran, &finished); err != nil || sshd == 0 {
+	if _, err := fmt.Sscan(text, &began, &sshd, &reloaded, &ran, &finished); err != nil || sshd == 0 {
 		b.Fatalf("the machine's times are %q: %v", text, err)
 	}
 	if inVM {
 		began = 0
 	}
-	return times{login: (max(sshd, ran) - began) / 1e6, ready: (finished - began) / 1e6}
+	return times{login: (max(sshd, ran) - began) / 1e6, ready: (finished - began) / 1e6, rsa: (max(reloaded, ran) - began) / 1e6}
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
