@@ -78,6 +78,7 @@ func TestReadyDoesNotWaitForTheRSAKeyAndNoLoginIsRefused(t *testing.T) {
 		"as a rule":              {rig.Spec{}, "22"},
 		"another port":           {rig.Spec{UserData: "write_files: [{path: /etc/ssh/sshd_config.d/port.conf, content: Port 2222}]"}, "2222"},
 		"without /etc/protocols": {rig.Spec{Prepare: "rm -f /etc/protocols"}, "22"},
+		"running from a socket":  {rig.Spec{Prepare: "systemctl enable ssh.socket"}, "22"},
 		// As in the rpm, whose scripts do not follow multi-user.target.
 		"scripts beside sshd": {rig.Spec{Prepare: `sed -i '/^After=/s/ \(multi-user.target\|landfall-teardown.service\)//g' /usr/lib/systemd/system/cloud-final.service`}, "22"},
 	} {
@@ -140,6 +141,8 @@ func TestLoginWaitsForTheRSAKeyWhereSSHDReadsItThen(t *testing.T) {
 			w.m.WaitFor("test $(grep -c BREAKING /proc/locks) = 2") // only sshd opens the private half
 			w.m.Must("touch /go")
 			wantLogins(t, rsaOnly, modern)
+			w.waitForKey()
+			w.m.Want("journalctl -u ssh.service -o cat | grep -Ec '^(Start|Reload)ing'", "1")
 		})
 	}
 }

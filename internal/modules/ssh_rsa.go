@@ -48,10 +48,11 @@ func planRSAKey(p *planner) []job {
 	run := func(ctx context.Context, m *machine) error {
 		if m.note(rsaNote) == rsaDue {
 			files.reserve(m)
-			if err := files.fill(ctx, m); err != nil {
-				return err
+			missed, err := files.fill(ctx, m, p.sshdUnit())
+			if err == nil && missed {
+				err = p.reloadSSHD(ctx, m)
 			}
-			if err := p.reloadSSHD(ctx, m); err != nil {
+			if err != nil {
 				return err
 			}
 		}
@@ -101,28 +102,32 @@ func createLeased(path string, mode os.FileMode) *os.File {
 	return file
 }
 
-// fill makes the key. It writes in place, since those who wait have these very files
-// open. So a script that has removed or replaced them meanwhile has the last word.
-func (k *leasedKey) fill(ctx context.Context, m *machine) (err error) {
+// fill makes the key, and reports whether sshd may have started without it. It writes
+// in place, since those who wait have these very files open. So a script that has
+// removed or replaced them meanwhile has the last word.
+func (k *leasedKey) fill(ctx context.Context, m *machine, sshd string) (missed bool, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.private == nil {
-		return m.generateHostKeys(ctx, []string{"rsa"})
+		return true, m.generateHostKeys(ctx, []string{"rsa"})
 	}
 	defer func() { k.release(err == nil) }()
 	// Labelled first, so that the key is never in a file that the policy takes for another.
 	m.created = append(m.created, k.public.Name(), k.private.Name())
 	if err := m.relabel(ctx); err != nil {
-		return err
+		return false, err
 	}
 	public, private, err := m.keygen(ctx, "rsa", true)
 	if err != nil {
-		return err
+		return false, err
 	}
+	// One that is starting, or has yet to, cannot get past the lease.
+	state, _ := m.Unit(ctx, sshd)
+	missed = state.Active != "activating" && state.Active != "inactive"
 	if err := writeAndSync(k.public, public); err != nil {
-		return err
+		return false, err
 	}
-	return writeAndSync(k.private, private)
+	return missed, writeAndSync(k.private, private)
 }
 
 func writeAndSync(file *os.File, text string) error {

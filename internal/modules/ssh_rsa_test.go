@@ -118,12 +118,13 @@ func TestConnectionsAreHeldWhileSSHDReloads(t *testing.T) {
 		return "ip -batch - < xfrm policy " + verb + " dir in src 0.0.0.0/0 dst 0.0.0.0/0 proto 6 dport 2222" + rest +
 			"\nxfrm policy " + verb + " dir in src ::/0 dst ::/0 proto 6 dport 2222" + rest + "\n"
 	}
+	hold, release := policies("add", " action block limit time-hard 5"), policies("delete", "")
 	for name, test := range map[string]struct {
 		change func(*scratch)
 		want   []string
 	}{
-		"as a rule":      {func(*scratch) {}, []string{keygen, "sshd -T", policies("add", " action block limit time-hard 5"), reload, policies("delete", "")}},
-		"from a socket":  {func(s *scratch) { s.units["ssh.socket"] = "active" }, []string{keygen, "sshd -T", reload}},
+		"as a rule":      {func(*scratch) {}, []string{keygen, "sshd -T", hold, reload, release}},
+		"from a socket":  {func(s *scratch) { s.units["ssh.socket"] = "active" }, []string{keygen, "sshd -T", hold, "systemctl try-restart -- ssh.service", release}},
 		"bad settings":   {func(s *scratch) { s.refuse("sshd -T") }, []string{keygen, "sshd -T"}},
 		"before version": {func(s *scratch) { s.must(os.RemoveAll(s.path("/usr/lib"))) }, []string{keygen}},
 	} {
@@ -136,7 +137,7 @@ func TestConnectionsAreHeldWhileSSHDReloads(t *testing.T) {
 			s.answer("sshd -T", "port 2222\nlistenaddress [::]:2222\nlistenaddress 0.0.0.0:2222\n")
 			s.write(loopbackExempt, "1\n")
 			s.tools[reload] = func(host.Tool) (string, error) {
-				s.want(loopbackExempt, map[bool]string{true: "0\n", false: "1\n"}[s.units["ssh.socket"] == ""])
+				s.want(loopbackExempt, "0\n")
 				s.write("/proc/net/tcp", "0: 00000000:08AE 00000000:0000 0A 0:0 0:0 0 0 0 222\n")
 				return "", nil
 			}
@@ -145,6 +146,18 @@ func TestConnectionsAreHeldWhileSSHDReloads(t *testing.T) {
 			s.wantCalls(test.want...)
 			s.want(loopbackExempt, "1\n")
 		})
+	}
+}
+
+func TestOnlyAnSSHDThatStartedWithoutTheRSAKeyNeedsAReload(t *testing.T) {
+	for state, want := range map[string]bool{"active": true, "activating": false, "inactive": false} {
+		s := withKeygen(newScratch(t), func() error { return nil })
+		s.units["ssh.service"] = state
+		m, files := s.machine(Env{}), new(leasedKey)
+		files.reserve(m)
+		if missed, err := files.fill(t.Context(), m, "ssh.service"); missed != want || err != nil {
+			t.Errorf("an sshd that is %s: got %v, %v", state, missed, err)
+		}
 	}
 }
 

@@ -29,13 +29,14 @@ func (p *planner) reloadSSHD(ctx context.Context, m *machine) error {
 		m.logf("sshd is not reloaded, because it would not start again with its present settings")
 		return ctx.Err()
 	}
-	if state, err := m.Unit(ctx, socketOf(unit)); err == nil && state.Active == "active" {
-		return m.systemctl(ctx, "reload", unit) // systemd keeps the port open
-	}
 
 	ports := listenPorts(settings)
 	before := m.sockets(ports, listening)
 	defer m.holdBetweenHandshakes(ctx, ports)()
+	if state, err := m.Unit(ctx, socketOf(unit)); err == nil && state.Active == "active" {
+		// In a reload it would close systemd's socket, and die as it cannot bind the port itself.
+		return m.systemctl(ctx, "try-restart", unit)
+	}
 	if err := m.systemctl(ctx, "reload", unit); err != nil {
 		return err
 	}
