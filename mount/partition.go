@@ -2,9 +2,14 @@ package mount
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/mount/internal/blockdev"
 	"github.com/landfall-agent/landfall/mount/internal/probe"
 )
@@ -64,10 +69,26 @@ func Partition(ctx context.Context, id string, options PartitionOptions) (conten
 	}
 	if found.Content == probe.Partitioned {
 		if err = l.dropIntent(l.Device); err == nil {
+			l.awaitPartitions(ctx, found.Table)
 			_, err = l.partitions(found.Table)
 		}
 	}
 	return contentOf(found), made, err
+}
+
+// awaitPartitions is for a container, whose host lets it at a new partition only once
+// it has seen that. What fails here is left for partitions to report.
+func (l *locked) awaitPartitions(ctx context.Context, table probe.Table) {
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	for _, p := range table.Partitions {
+		for !p.Extended {
+			_, err := l.ShowPartition(l.file, extent(l.Device, table, p))
+			if !errors.Is(err, unix.EPERM) || retry.Sleep(ctx, 20*time.Millisecond) != nil {
+				break
+			}
+		}
+	}
 }
 
 func (l *locked) writeTable(ctx context.Context, found probe.Result, options PartitionOptions) (bool, error) {

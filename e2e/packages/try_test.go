@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
@@ -73,6 +74,33 @@ landfall:
 	if run(t, root, "sh", "-c", listing) != before {
 		t.Error("the root directory has changed")
 	}
+}
+
+func TestTryThatIsSlowToSeeANewPartitionIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	p, traces := try(t, r, `#cloud-config
+bootcmd: [sleep 1]
+disk_setup: {/dev/sdc: {table_type: gpt, layout: [30, 70]}}
+fs_setup: [{device: /dev/sdc, partition: 2, filesystem: ext4, label: second}]
+mounts: [[LABEL=second, /srv/second]]
+runcmd: [mountpoint /srv/second]
+`, "", "--root", r.BaseDir(""))
+	r.Eventually("bootcmd to begin", func() error {
+		if p.Running() && !strings.Contains(p.Output(), "cloud-config/bootcmd") {
+			return errors.New(p.Output())
+		}
+		return nil
+	})
+	// As on a busy host: the container goes on, and its fence stays as it is.
+	p.Signal(syscall.SIGSTOP)
+	time.Sleep(2500 * time.Millisecond)
+	p.Signal(syscall.SIGCONT)
+	result := p.Wait()
+	if wantResult(t, result, 0, "ready"); strings.Contains(result.Output(), "not permitted") {
+		t.Errorf("the partition was given up: %s", result)
+	}
+	traces.WantNone()
 }
 
 func TestTryExitsAsStatusDoes(t *testing.T) {
