@@ -75,7 +75,7 @@ func TestReadyDoesNotWaitForTheRSAKeyAndNoLoginIsRefused(t *testing.T) {
 		spec rig.Spec
 		port string
 	}{
-		"as a rule":              {rig.Spec{}, "22"},
+		"as a rule":              {rig.Spec{UserData: "runcmd: [ls /etc/ssh]"}, "22"},
 		"another port":           {rig.Spec{UserData: "write_files: [{path: /etc/ssh/sshd_config.d/port.conf, content: Port 2222}]"}, "2222"},
 		"without /etc/protocols": {rig.Spec{Prepare: "rm -f /etc/protocols"}, "22"},
 		"running from a socket":  {rig.Spec{Prepare: "systemctl enable ssh.socket"}, "22"},
