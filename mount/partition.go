@@ -79,15 +79,15 @@ func Partition(ctx context.Context, id string, options PartitionOptions) (conten
 // awaitPartitions is for a container, whose host lets it at a new partition only once
 // it has seen that. What fails here is left for partitions to report.
 func (l *locked) awaitPartitions(ctx context.Context, table probe.Table) {
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
-	defer cancel()
+	giveUp := time.Now().Add(lockWait)
 	for _, p := range table.Partitions {
-		for !p.Extended {
-			_, err := l.ShowPartition(l.file, extent(l.Device, table, p))
-			if !errors.Is(err, unix.EPERM) || retry.Sleep(ctx, 20*time.Millisecond) != nil {
-				break
-			}
+		if p.Extended {
+			continue
 		}
+		_ = retry.Poll(ctx, 20*time.Millisecond, time.Until(giveUp), func() bool {
+			_, err := l.ShowPartition(l.file, extent(l.Device, table, p))
+			return !errors.Is(err, unix.EPERM)
+		})
 	}
 }
 

@@ -43,7 +43,7 @@ type Step struct {
 	Background bool
 	// Script marks a user's script, which may never return.
 	Script bool
-	// Prepare, if set, is quick, and must have returned before Run and any later step begin.
+	// Prepare, if set, takes seconds at most, and must have returned before Run and any later step begin.
 	Prepare func(context.Context)
 	// Summary is one line without secrets.
 	Summary string

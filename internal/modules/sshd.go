@@ -52,21 +52,13 @@ func (m *machine) startFailedSSHD(ctx context.Context, service string) error {
 	return m.run(ctx, append([]string{"systemctl", "--no-block", "start", "--"}, units...)...)
 }
 
+const sshdPoll = 10 * time.Millisecond
+
 // awaitSSHD gives an sshd that is starting a moment to finish.
 func (p *planner) awaitSSHD(ctx context.Context, m *machine) {
 	const patience = 2 * time.Second
-	_ = pollFor(ctx, patience, func() bool { // whoever goes on finds that ctx has ended
+	_ = retry.Poll(ctx, sshdPoll, patience, func() bool { // whoever goes on finds that ctx has ended
 		jobs, _ := m.Jobs(ctx)
 		return !slices.ContainsFunc(jobs, func(job systemd.Job) bool { return job.Unit == p.sshdUnit() })
 	})
-}
-
-// pollFor returns once done does, or the time is up. Only the end of ctx is an error.
-func pollFor(ctx context.Context, longest time.Duration, done func() bool) error {
-	for deadline := time.Now().Add(longest); !done() && time.Now().Before(deadline); {
-		if err := retry.Sleep(ctx, 10*time.Millisecond); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/landfall-agent/landfall/internal/retry"
 )
 
 // reloadSSHD has a running sshd take up a new host key, and refuses nobody meanwhile.
@@ -40,7 +42,7 @@ func (p *planner) reloadSSHD(ctx context.Context, m *machine) error {
 	if err := m.systemctl(ctx, "reload", unit); err != nil {
 		return err
 	}
-	return pollFor(ctx, longestHold, func() bool {
+	return retry.Poll(ctx, sshdPoll, longestHold, func() bool {
 		now := slices.DeleteFunc(m.sockets(ports, listening), func(socket string) bool { return slices.Contains(before, socket) })
 		return len(now) >= len(before)
 	})
@@ -84,7 +86,7 @@ func (m *machine) holdBetweenHandshakes(ctx context.Context, ports []int) (relea
 	calm := func() bool { return len(m.sockets(ports, halfOpen)) == 0 }
 	deadline := time.Now().Add(patience)
 	for {
-		err := pollFor(ctx, time.Until(deadline), calm)
+		err := retry.Poll(ctx, sshdPoll, time.Until(deadline), calm)
 		release := m.holdConnections(ctx, ports)
 		if err != nil || calm() || !time.Now().Before(deadline) {
 			return release

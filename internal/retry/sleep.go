@@ -17,6 +17,17 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// Poll returns once done does, which it asks at least once, or the time is up. Only the
+// end of ctx is an error.
+func Poll(ctx context.Context, every, longest time.Duration, done func() bool) error {
+	for deadline := time.Now().Add(longest); !done() && time.Now().Before(deadline); {
+		if err := Sleep(ctx, every); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Wake signals on a channel with room for one. It never waits: a signal that has not
 // been taken is as good as many.
 func Wake(sleeper chan<- struct{}) {
