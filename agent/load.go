@@ -83,7 +83,8 @@ func (l *loader) load(ctx context.Context) *setup {
 		t.warnOfCloudInitFiles(cloudinit.Begin(c.instance, c.config))
 	}
 
-	mounts := l.volumeManager(c)
+	var steps *stepTable
+	mounts := l.volumeManager(c, notes{&steps})
 	env := modules.Env{
 		Instance: c.instance, Volumes: mounts.Volumes(), Root: os.DirFS("/"), Systemd: l.systemd,
 		Mounted: mounts.Mounted, HomeOwner: mounts.HomeOwner,
@@ -98,19 +99,20 @@ func (l *loader) load(ctx context.Context) *setup {
 			runner.OptionalMounts = append(runner.OptionalMounts, volume.Path)
 		}
 	}
+	steps = newStepTable(t, l.daemon.lifecycle.wake, runner, func(provisioned bool) []modules.Step { return c.plan(t, env, provisioned) })
 	return &setup{
 		goal: c.goal, partial: c.problem.isSet() || c.config.Partial, mounts: mounts, teardown: modules.Teardown(c.config),
 		startServices: func() { l.startServices(c) },
-		steps:         newStepTable(t, l.daemon.lifecycle.wake, runner, func(provisioned bool) []modules.Step { return c.plan(t, env, provisioned) }),
+		steps:         steps,
 		syncSpareKeys: func(ctx context.Context) error { return modules.SyncSpareKeys(ctx, env) },
 	}
 }
 
-func (l *loader) volumeManager(c *configuration) *volumes.Manager {
+func (l *loader) volumeManager(c *configuration, journal notes) *volumes.Manager {
 	d := l.daemon
 	return volumes.New(volumes.Options{
 		Config: c.config, Instance: c.instance, InstanceID: c.instance.ID, ConfigValid: !c.problem.isSet() && !c.unconfigured, Provisioned: c.byCloudInit,
-		StateDir: host.VolumesDir, Systemd: l.systemd, Warn: d.tracker.warn, Withdraw: d.tracker.withdraw,
+		StateDir: host.VolumesDir, Journal: journal, Systemd: l.systemd, Warn: d.tracker.warn, Withdraw: d.tracker.withdraw,
 		Beat: func() { d.watchdog.heartbeat(volumesLoop) },
 		Report: func(report []status.Volume) {
 			d.tracker.update(func(f *facts) { f.volumes = slices.Clone(report) })

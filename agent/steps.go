@@ -328,3 +328,22 @@ func noSuchStep(name string, names []string) error {
 	}
 	return fmt.Errorf("there is no step %q; the steps are: %s", name, strings.Join(names, ", "))
 }
+
+// notes lends the journal to the volumes, once it can be read.
+type notes struct{ steps **stepTable }
+
+var errNoJournal = errors.New("the journal cannot be read")
+
+func (n notes) Note(name string) (string, error) {
+	if opened := (*n.steps).opened.Load(); opened != nil {
+		return opened.runner.Note(name)
+	}
+	return "", errNoJournal
+}
+
+func (n notes) SetNote(name, text string) error {
+	if opened := (*n.steps).opened.Load(); opened != nil {
+		return opened.runner.SetNote(name, text)
+	}
+	return errNoJournal
+}

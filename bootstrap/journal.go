@@ -58,7 +58,7 @@ func (j *journal) load(now epoch) error {
 	}
 	if !whole {
 		j.damaged = data
-		records = append(records, record{key: key{Kind: kindLoss}, Instance: now.instance})
+		records = append(records, record{key: key{Kind: kindLoss}, Instance: now.instance}, record{key: key{Kind: kindNotesLost}, Instance: now.instance})
 	}
 	for _, r := range records {
 		if err := j.set(r); err != nil {

@@ -24,6 +24,10 @@ const (
 	// kindLoss says that the journal was found damaged, so that a step without a
 	// record may have run all the same.
 	kindLoss = "loss"
+	// kindNote is what SetNote stores. kindNotesLost is kindLoss for notes, and is
+	// never mended: nobody can tell which there were.
+	kindNote      = "note"
+	kindNotesLost = "notes-lost"
 )
 
 type key struct {
@@ -54,6 +58,8 @@ type record struct {
 	Began    time.Duration `json:"began,omitempty"`
 	Duration time.Duration `json:"duration,omitempty"`
 	Warnings []Warning     `json:"warnings,omitempty"`
+	// Text is a note's.
+	Text string `json:"text,omitempty"`
 }
 
 // epoch is the present, as far as a journal cares.

@@ -91,7 +91,7 @@ func (r *Runner) Provisioned() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, known := range r.disk.records {
-		if known.Instance == r.now.instance && !known.Provisional {
+		if known.Instance == r.now.instance && !known.Provisional && known.Kind != kindNote {
 			return true
 		}
 	}

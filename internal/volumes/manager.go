@@ -42,6 +42,12 @@ type Options struct {
 	Provisioned bool
 	// StateDir is this package's own folder.
 	StateDir string
+	// Journal keeps what has been done on this instance. Its methods fail while it
+	// cannot be read; see bootstrap.Runner.Note.
+	Journal interface {
+		Note(name string) (string, error)
+		SetNote(name, text string) error
+	}
 	Systemd  *systemd.Manager
 	Report   func([]status.Volume)
 	// Warn gets each warning once, and Withdraw gets it again if its cause goes.
