@@ -65,8 +65,10 @@ func refusal(path string, found probe.Result) *Error {
 	default:
 		cure = fmt.Sprintf("examine it with `%s %s`", examiner(found.Type), path)
 	}
-	return failure(UnknownContent, "%s holds %s, and was left untouched; %s. If it holds nothing of value, `blkdiscard -z %s` makes it blank",
+	refused := failure(UnknownContent, "%s holds %s, and was left untouched; %s. If it holds nothing of value, `blkdiscard -z %s` makes it blank",
 		path, found.Detail, cure, path)
+	refused.Random = found.Doubt == probe.Random
+	return refused
 }
 
 func examiner(kind string) string {

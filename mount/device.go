@@ -42,6 +42,23 @@ func Devices() ([]Device, error) {
 	return devices, err
 }
 
+// SpareDevices lists those that nothing is built on, and that have no signature or
+// that of LUKS, LVM, RAID or ZFS. It reads little, and so proves nothing blank.
+func SpareDevices() []Device {
+	const smallest = 16 << 20 // less is a boot loader's partition
+	found, _ := blockdev.List()
+	var spare []Device
+	for _, d := range found {
+		if d.Size < smallest || d.ReadOnly() || len(d.Holders()) > 0 || len(d.Partitions()) > 0 {
+			continue
+		}
+		if content := glance(d); content.Doubt == probe.Unproved || content.Content == probe.Partitioned || content.Content == probe.Other && content.Type != "swap" {
+			spare = append(spare, exported(d))
+		}
+	}
+	return spare
+}
+
 func exported(d blockdev.Device) Device {
 	device := Device{Path: d.Path, Disk: d.Whole().Path, IDs: d.IDs, Size: d.Size, Local: d.Local, Layer: d.Layer()}
 	if device.Layer != "" {

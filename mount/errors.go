@@ -33,12 +33,29 @@ const (
 type Error struct {
 	Code    Code
 	Message string
+	// Program or Driver is set if the cause is that it is not installed.
+	Program, Driver string
+	// Random is set on UnknownContent that may be a new encrypted cloud disk.
+	Random bool
 }
 
 func (e *Error) Error() string { return e.Message }
 
+// notInstalled is the name of a program that is missing.
+type notInstalled string
+
+func (name notInstalled) Error() string {
+	return string(name) + " is not installed; add it to the image, or to packages"
+}
+
 func failure(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	e := &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		if name, missing := arg.(notInstalled); missing {
+			e.Program = string(name)
+		}
+	}
+	return e
 }
 
 func hasCode(err error, code Code) bool {

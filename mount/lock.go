@@ -3,7 +3,6 @@ package mount
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -189,7 +188,7 @@ func runTool(input string, locks []*os.File, argv ...string) (string, error) {
 // needTool fails, before anything has been written, if a program is missing.
 func needTool(name string) error {
 	if !host.HasTool(name) {
-		return fmt.Errorf("%s is not installed; add it to the image", name)
+		return notInstalled(name)
 	}
 	return nil
 }

@@ -90,7 +90,9 @@ func (l *locked) filesystem() (blockdev.Device, probe.Result, error) {
 	switch {
 	case err != nil:
 	case found.Doubt != 0:
-		err = refusal(d.Path, found)
+		if err = checkNoWriter(d); err == nil { // mkfs takes no lock
+			err = refusal(d.Path, found)
+		}
 	case found.Content == probe.Blank && d.Number != l.Number:
 		err = failure(NoFilesystem, "the partition %s is blank; make a filesystem on it, or configure a format for %s-part%d", d.Path, l.id, d.Partition)
 	case found.Content == probe.Blank:
@@ -225,7 +227,9 @@ func attach(d blockdev.Device, path, fsType string, options kernelOptions) (hidd
 	case errors.Is(err, unix.EBUSY):
 		return nil, failure(Busy, "cannot mount %s: it is in use", d.Path)
 	case errors.Is(err, unix.ENODEV):
-		return nil, failure(MountFailed, "cannot mount %s: this kernel has no driver for %s", d.Path, fsType)
+		missing := failure(MountFailed, "cannot mount %s: this kernel has no driver for %s", d.Path, fsType)
+		missing.Driver = driver
+		return nil, missing
 	case d.ReadOnly() && options.flags&unix.MS_RDONLY == 0:
 		return nil, failure(MountFailed, "cannot mount %s: it is attached read-only; attach it writable, or add the option ro", d.Path)
 	}

@@ -55,6 +55,7 @@ type fakeMachine struct {
 	disks   map[string]*fakeDisk
 	mounted map[string]string // from path to id
 	guarded map[string]bool
+	tools   map[string]bool
 	// log has a line for each change to a disk.
 	log []string
 	// share is what starting a mount unit does.
@@ -70,7 +71,7 @@ func simulate(t *testing.T, test func(*testing.T, *fakeMachine)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fakeMachine{
 			t: t, root: resolved(t.TempDir()), disks: map[string]*fakeDisk{},
-			mounted: map[string]string{}, guarded: map[string]bool{}, failures: map[string]error{},
+			mounted: map[string]string{}, guarded: map[string]bool{}, failures: map[string]error{}, tools: map[string]bool{},
 		}
 		f.write("/etc/fstab", "")
 		test(t, f)
@@ -286,6 +287,17 @@ func (f *fakeMachine) system() *system {
 		root: f.root, units: f, find: f.find, activity: f.activity, format: f.format, partition: f.partition,
 		mount: f.mount, check: f.check, mounts: f.mounts, release: release, releaseCovered: release,
 		devices: f.devices, open: f.open,
+		hasTool: func(name string) (has bool) {
+			f.with(func() { has = f.tools[name] })
+			return has
+		},
+		spareDevices: func() []mount.Device {
+			devices, _ := f.devices()
+			return slices.DeleteFunc(devices, func(d mount.Device) (used bool) {
+				f.with(func() { _, disk, _ := f.lookUp(d.Path); used = disk.content.Kind != mount.Blank })
+				return used
+			})
+		},
 		unmountStack: func(s mount.Stack, _ context.Context, _ bool) error {
 			return f.act("unmount", fmt.Sprint(s.Path, " ", s.Devices, " encrypted=", s.Key != nil), func() { delete(f.mounted, s.Path) })
 		},

@@ -26,6 +26,9 @@ func (w *worker) mountBySystemd(ctx context.Context) error {
 	if strings.Contains(w.Device, ":") || strings.HasPrefix(w.Device, "//") || slices.Contains(w.Options, "_netdev") {
 		wait = 0
 	}
+	if slices.ContainsFunc(w.Options, followsScripts) && !w.lost {
+		w.update(func() { w.lacking = true })
+	}
 	slow := time.AfterFunc(wait, func() {
 		w.update(func() {
 			if !w.mounted && !w.tried {

@@ -124,8 +124,9 @@ func withEntry(lines []string, e entry) []string {
 	return lines
 }
 
-// diskEntry returns the line of a volume after a try, which gave mounted or failed with code.
-func diskEntry(v Volume, mounted *mount.Mounted, code mount.Code) entry {
+// diskEntry returns the line of a volume after a try. With byHand, `mount -a` mounts it:
+// a script that prepares a disk expects that, before its next line writes there.
+func diskEntry(v Volume, mounted *mount.Mounted, byHand bool) entry {
 	e := entry{source: v.Device, target: v.Path, kind: v.Type}
 	if mounted != nil {
 		e.source, e.kind = fstabSource(v.Device, mounted.Device, mounted.UUID), mounted.Type
@@ -135,8 +136,7 @@ func diskEntry(v Volume, mounted *mount.Mounted, code mount.Code) entry {
 		isOwner := strings.HasPrefix(o, "uid=") || strings.HasPrefix(o, "gid=")
 		return isOwner && !takesOwner || o == "auto" || o == "_netdev" || strings.HasPrefix(o, "x-systemd.")
 	})
-	// A script that prepares a disk expects `mount -a` to mount it, before its next line writes there.
-	if !v.Required && slices.Contains([]mount.Code{"", mount.NotFound, mount.NoFilesystem, mount.Busy}, code) {
+	if byHand {
 		e.options = append(e.options, onlyByHand)
 	} else {
 		e.options = append(e.options, "noauto")

@@ -17,11 +17,11 @@ func TestDiskEntry(t *testing.T) {
 		entry entry
 		want  string
 	}{
-		{diskEntry(home, nil, mount.NotFound), `LABEL=my\040home /home/dev auto defaults,noauto`},
-		{diskEntry(home, &mount.Mounted{Device: "/dev/sdb", Type: "ext4"}, ""), `LABEL=my\040home /home/dev ext4 defaults,noauto`},
-		{diskEntry(data, nil, mount.NoFilesystem), "/dev/sdb /data auto defaults," + onlyByHand},
-		{diskEntry(data, nil, mount.Ambiguous), "/dev/sdb /data auto defaults,noauto"},
-		{diskEntry(data, &mount.Mounted{Device: "/dev/sdb1", Type: "vfat", UUID: "AB-CD"}, ""), "UUID=AB-CD /data vfat defaults,uid=1000," + onlyByHand},
+		{diskEntry(home, nil, false), `LABEL=my\040home /home/dev auto defaults,noauto`},
+		{diskEntry(home, &mount.Mounted{Device: "/dev/sdb", Type: "ext4"}, false), `LABEL=my\040home /home/dev ext4 defaults,noauto`},
+		{diskEntry(data, nil, true), "/dev/sdb /data auto defaults," + onlyByHand},
+		{diskEntry(data, nil, false), "/dev/sdb /data auto defaults,noauto"},
+		{diskEntry(data, &mount.Mounted{Device: "/dev/sdb1", Type: "vfat", UUID: "AB-CD"}, true), "UUID=AB-CD /data vfat defaults,uid=1000," + onlyByHand},
 	} {
 		if got, want := strings.ReplaceAll(c.entry.String(), "\t", " "), c.want+",nofail,comment=landfall 0 0"; got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

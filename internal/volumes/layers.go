@@ -23,6 +23,9 @@ const (
 	// keyLimit is cryptsetup's own.
 	keyLimit       = 8 << 20
 	keyCommandTime = 30 * time.Second
+	// commandNotFound is a shell's exit status, and keyProgram stands for what it did not find.
+	commandNotFound = 127
+	keyProgram      = "the program of key_command"
 )
 
 // stack returns what lies under a volume's filesystem, with no leave to make any of it.
@@ -120,9 +123,10 @@ func runKeyCommand(ctx context.Context, command userdata.Command) (string, error
 		return key, nil
 	case ctx.Err() != nil:
 		return "", keyMissing("key_command did not end within %s", keyCommandTime)
-	case exited:
-		return "", keyMissing("key_command ended with %s; run it by hand to see why, since its output is never shown", exit.ProcessState)
+	case exited && exit.ExitCode() == commandNotFound, !exited:
+		return "", &mount.Error{Code: codeKeyMissing, Program: keyProgram,
+			Message: "waiting for its key: key_command cannot be started; check that its program is installed"}
 	default:
-		return "", keyMissing("key_command cannot be started; check that its program is installed")
+		return "", keyMissing("key_command ended with %s; run it by hand to see why, since its output is never shown", exit.ProcessState)
 	}
 }

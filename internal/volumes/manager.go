@@ -48,8 +48,8 @@ type Options struct {
 		Note(name string) (string, error)
 		SetNote(name, text string) error
 	}
-	Systemd  *systemd.Manager
-	Report   func([]status.Volume)
+	Systemd *systemd.Manager
+	Report  func([]status.Volume)
 	// Warn gets each warning once, and Withdraw gets it again if its cause goes.
 	Warn, Withdraw func(status.Warning)
 	// Beat is called every ten seconds while Run is alive.
@@ -90,6 +90,8 @@ type volume struct {
 	mounted, tried, prepared bool
 	// decided is set once a try has ended either way. A slow share counts as tried before that.
 	decided bool
+	// lacking is set from a try that failed for a lack until it is mounted.
+	lacking bool
 }
 
 // New returns a Manager. It reads its state, and changes nothing.
@@ -229,7 +231,7 @@ func (m *Manager) Unmount(ctx context.Context, force bool) error {
 	for i, v := range m.volumes {
 		if failures[i] == nil && !m.system.isMounted(v.Path) {
 			m.update(func() {
-				v.mounted, v.tried, v.prepared, v.decided = false, false, false, false
+				v.mounted, v.tried, v.prepared, v.decided, v.lacking = false, false, false, false, false
 				v.become(status.Unmounted, "", "")
 			})
 		}
@@ -294,9 +296,9 @@ func (m *Manager) named(name string) *volume {
 func (m *Manager) update(change func()) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	before := m.statuses()
+	before, needed := m.statuses(), m.needs()
 	change()
-	if after := m.statuses(); !slices.Equal(before, after) {
+	if after := m.statuses(); !slices.Equal(before, after) || !slices.Equal(needed, m.needs()) {
 		m.publish(after)
 	}
 	close(m.changed)
@@ -316,6 +318,14 @@ func (m *Manager) statuses() []status.Volume {
 		volumes[i] = v.status
 	}
 	return volumes
+}
+
+func (m *Manager) needs() []bool {
+	needs := make([]bool, len(m.volumes))
+	for i, v := range m.volumes {
+		needs[i] = v.needsCloudConfig()
+	}
+	return needs
 }
 
 func (m *Manager) holds(condition func() bool) bool {

@@ -206,6 +206,7 @@ func TestADiskThatUdevIsSlowToShowIsNotMissed(t *testing.T) {
 func TestScriptsWaitForAShareUntilItIsMountedOrFails(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fakeMachine) {
 		outcome := make(chan error)
+		f.tools["mount.nfs"] = true
 		f.share = func(context.Context) error { return <-outcome }
 		o := f.options(`mounts: [["files:/x", ROOT/a b, nfs], [LABEL=later, ROOT/later, ext4, noauto]]`)
 		boot := f.boot(o)

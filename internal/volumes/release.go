@@ -90,7 +90,7 @@ func releasedLines(lines []string, records []record) (released, notes []string) 
 		if i >= 0 && !isOwnLine(lines[i]) {
 			continue
 		}
-		e := diskEntry(Volume{Path: r.Path, Type: r.Type, Options: r.Options}, nil, "")
+		e := diskEntry(Volume{Path: r.Path, Type: r.Type, Options: r.Options}, nil, true)
 		if i >= 0 {
 			e = parseEntry(lines[i])
 		}

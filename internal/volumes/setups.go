@@ -207,7 +207,9 @@ func (s *setups) try(ctx context.Context, job *setup, earlier []*setup) error {
 		case mount.Protected:
 			s.warn(string(mount.Protected), "%s: %v", job.key, err)
 		case mount.FormatFailed:
-			s.update(func() { job.retryAt = time.Now().Add(formatRetry) })
+			if failure, _ := errors.AsType[*mount.Error](err); failure.Program == "" {
+				s.update(func() { job.retryAt = time.Now().Add(formatRetry) })
+			}
 			return err
 		default:
 			return err

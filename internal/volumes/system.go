@@ -20,6 +20,8 @@ type system struct {
 
 	find         func(id string) (mount.Device, error)
 	devices      func() ([]mount.Device, error)
+	spareDevices func() []mount.Device
+	hasTool      func(name string) bool
 	identify     func(device string) (mount.Content, error)
 	activity     func(device string) mount.Activity
 	format       func(ctx context.Context, id string, options mount.FormatOptions) (mount.Content, bool, error)
@@ -58,6 +60,7 @@ func thisMachine(manager *systemd.Manager) *system {
 	s := &system{
 		root: "/", units: manager,
 		find: mount.Find, devices: mount.Devices, identify: mount.Identify, activity: mount.ActivityOf,
+		spareDevices: mount.SpareDevices, hasTool: host.HasTool,
 		format: mount.Format, partition: mount.Partition, mount: mount.Mount, unmount: mount.Unmount,
 		open: mount.Stack.Open, unmountStack: mount.Stack.Unmount,
 		check: (*mount.Mounted).Check, diskSize: (*mount.Mounted).DiskSize,

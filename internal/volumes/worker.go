@@ -54,7 +54,7 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 	defer pace.close()
 	for w.awaitAbove(ctx) && w.acquire(ctx) {
 		coldplugged := w.coldplug.over.Load()
-		err := w.newStallDetector(w.disks).during(ctx, func(err error) { w.failed(err, false) }, func() error {
+		err := w.newStallDetector(w.disks).during(ctx, func(err error) { w.failed(err, false, nil) }, func() error {
 			err := w.try(ctx)
 			if err == nil {
 				w.afterMount(ctx)
@@ -71,25 +71,46 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 		if early {
 			w.coldplug.miss()
 		}
-		if w.inFstab && w.OnDisk && !early && !w.lost {
-			w.list(diskEntry(w.Volume, nil, code))
+		var missing *lack
+		if !early {
+			missing = w.lackBehind(err)
 		}
-		w.failed(err, early)
-		pace.pause(ctx, code, early)
+		lacking := missing != nil || w.holds(func() bool { return w.lacking })
+		if w.inFstab && w.OnDisk && !early && !w.lost {
+			w.list(diskEntry(w.Volume, nil, lacking || !w.Required && isUnprepared(code)))
+		}
+		w.failed(err, early, missing)
+		if missing != nil && (missing.supplied != nil || code == mount.MountFailed) || lacking && !w.OnDisk {
+			w.awaitSupply(ctx, missing)
+		} else {
+			pace.pause(ctx, code, early)
+		}
 	}
 	return false
 }
 
 // failed reports a try that has not mounted the volume. An early one does not count.
-func (w *worker) failed(err error, early bool) {
+func (w *worker) failed(err error, early bool, missing *lack) {
+	code := codeOf(err)
+	if missing != nil && missing.reason != "" {
+		err = errors.New(missing.reason)
+	}
 	if !early && !w.Required && !w.holds(func() bool { return w.decided }) {
 		w.warnAbout("absence of "+w.Path, codeOptional, "volume %s, which is not required, was not mounted at boot: %v", w.Name, err)
 	}
-	code := codeOf(err)
 	w.update(func() {
-		w.tried, w.decided = !early, !early
-		w.become(w.stateAfter(code), string(code), err.Error())
+		w.tried, w.decided, w.lacking = !early, !early, w.lacking || missing != nil
+		state := w.stateAfter(code)
+		// What a script is in the middle of writing reads as damage.
+		if missing != nil || w.lacking && code == mount.UnknownContent {
+			state = status.Waiting
+		}
+		w.become(state, string(code), err.Error())
 	})
+}
+
+func isUnprepared(code mount.Code) bool {
+	return code == mount.NotFound || code == mount.NoFilesystem || code == mount.Busy
 }
 
 // disks returns the disks that a try works on, as far as they are there.
@@ -186,7 +207,7 @@ func (w *worker) mountDisk(ctx context.Context) error {
 // checkFree keeps a volume off a disk that another volume has, as when two long
 // ids are cut to the same serial, and off one that a script is still working on.
 func (w *worker) checkFree(ctx context.Context) error {
-	scripted := !w.Required && !w.unprepared.IsZero()
+	scripted := !w.Required && !w.unprepared.IsZero() || w.Format == "" && w.holds(func() bool { return w.lacking })
 	if w.system.isMounted(w.Path) || len(w.volumes) == 1 && !scripted {
 		return nil
 	}
@@ -207,7 +228,7 @@ func (w *worker) checkFree(ctx context.Context) error {
 		return nil
 	}
 	if content, _ := w.system.identify(device.Path); content.Kind == mount.Filesystem || content.Kind == mount.Partitioned {
-		_ = retry.Sleep(ctx, scriptGrace)
+		_ = retry.Poll(ctx, supplyEvery, scriptGrace, func() bool { return w.system.isMounted(w.Path) })
 	}
 	elsewhere, _ := w.system.mounts(func(m *mountinfo.Info) (skip, stop bool) {
 		return m.Source != device.Path || m.Mountpoint == resolved(w.Path), false
@@ -229,7 +250,7 @@ func (w *worker) afterMount(ctx context.Context) {
 	w.findFresh()
 	w.resolve("absence of " + w.Path)
 	w.update(func() {
-		w.mounted, w.decided, w.prepared = true, true, false
+		w.mounted, w.decided, w.prepared, w.lacking = true, true, false, false
 		w.mounts++
 		if w.disk != nil {
 			w.status.Device, w.status.FS, w.status.UUID = w.disk.Device, w.disk.Type, w.disk.UUID
@@ -276,7 +297,7 @@ func (w *worker) recordMount() {
 		}
 	})
 	if w.inFstab {
-		w.list(diskEntry(w.Volume, w.disk, ""))
+		w.list(diskEntry(w.Volume, w.disk, !w.Required))
 	}
 }
 
