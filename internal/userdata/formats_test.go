@@ -11,6 +11,8 @@ import (
 	"unicode/utf16"
 )
 
+const byteOrderMark = "\ufeff"
+
 func asUTF16(text string, order binary.AppendByteOrder) string {
 	var data []byte
 	for _, unit := range utf16.Encode([]rune(text)) {
@@ -25,7 +27,6 @@ func TestFilesAsPeopleSaveThemEqualTheCleanOne(t *testing.T) {
 	crlf := func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") }
 	for name, save := range map[string]func(string) string{
 		"CRLF":                 crlf,
-		"CR":                   func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"byte-order mark":      func(s string) string { return byteOrderMark + s },
 		"blank lines":          func(s string) string { return "\n  \n" + s },
 		"PowerShell":           func(s string) string { return asUTF16(byteOrderMark+crlf(s), binary.LittleEndian) },
@@ -43,6 +44,27 @@ func TestFilesAsPeopleSaveThemEqualTheCleanOne(t *testing.T) {
 	}
 }
 
+func TestTextThatCannotBeUsedNamesTheCause(t *testing.T) {
+	for text, cause := range map[string]string{
+		asUTF16("#!/bin/sh\n", binary.LittleEndian):                        "NUL bytes",
+		asUTF16(multipart(configPart("hostname: a")), binary.BigEndian):    "NUL bytes",
+		multipart(configPart(asUTF16("hostname: a", binary.LittleEndian))): "NUL bytes",
+		header + "hostname: caf\xe9\n":                                     "not UTF-8",
+		"#!/bin/sh\recho\r":                                                "carriage return",
+		"#!/bin/sh\r\r\necho\r\r\n":                                        "carriage return",
+	} {
+		if _, findings := load(t, text); !findings.HasErrors() || !strings.Contains(findings[0].Message, cause) {
+			t.Errorf("%q: %v, want an error about %s", text, findings, cause)
+		}
+	}
+}
+
+func TestAScriptKeepsItsBytesWhateverItsCharset(t *testing.T) {
+	const script = "#!/bin/sh\necho caf\xe9"
+	message := multipart("Content-Type: text/x-shellscript; charset=iso-8859-1\n\n" + script)
+	equal(t, clean(t, Input{UserData: []byte(message)}).Scripts, []Script{{Name: "part-001", Content: script}})
+}
+
 func TestScriptWithABinaryTailStaysWhole(t *testing.T) {
 	const script = "#!/bin/sh\nexit\n\x00\xff\r\n\x1f\x8b"
 	equal(t, clean(t, Input{UserData: []byte(script)}).Scripts, []Script{{Name: "part-001", Content: script}})
@@ -53,7 +75,7 @@ func TestWrongHeaders(t *testing.T) {
 		asUTF16(header+"hostname: a", binary.BigEndian):                          "error encoding 1:1",
 		asUTF16(header+"hostname: a", binary.LittleEndian):                       "error encoding 1:1",
 		"\xff\xfe\x00\x00#\x00\x00\x00!\x00\x00\x00":                             "error encoding 1:1",
-		asUTF16(byteOrderMark+header+"hostname: a\n", binary.LittleEndian) + "b": "error encoding 3:1",
+		asUTF16(byteOrderMark+header+"hostname: a\n", binary.LittleEndian) + "b": "error syntax 3:1",
 		"\n# mine\n#cloud-config\nhostname: a":                                   "error header 2:1",
 		"\n# cloud-config\nhostname: a":                                          "error header 2:1",
 		"#cloud_config\nhostname: a":                                             "error header 1:1",

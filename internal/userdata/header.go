@@ -33,6 +33,8 @@ func (r *reader) explainUnknown(p part) {
 	line, exact := findHeader(p.text)
 	decoded, err := decodeBase64(p.text)
 	switch {
+	case strings.Contains(p.text, "\x00") && hasKnownFormat(strings.ReplaceAll(p.text, "\x00", "")):
+		r.errorf(p.start(), codeEncoding, "nothing is applied, because %s", nulMessage)
 	case line > 0 && templateKind(trimLeadingSpace(p.document).text) != "":
 		r.errorf(p.start(), codeHeader, "nothing is applied, because of this line; a template starts with exactly '## template: jinja'")
 	case line > 0 && exact:
@@ -41,12 +43,15 @@ func (r *reader) explainUnknown(p part) {
 		r.errorf(p.line(line), codeHeader, "nothing is applied, because of this header; %s", header)
 	case looksLikeConfig(p.document):
 		r.errorf(p.start(), codeHeader, "nothing is applied, because there is no header; %s", header)
-	case err == nil && (isGzip(decoded) || detect(cleanText(decoded)) != "" || isMIME(document{text: decoded})):
+	case err == nil && (isGzip(decoded) || hasKnownFormat(cleanText(decoded))):
 		r.errorf(p.start(), codeEncoding, "nothing is applied, because the data is still base64; encode it once less")
 	default:
 		r.warnf(p.start(), codeUnknownFormat, "the data is ignored, because it does not start with #cloud-config, #! or another known header")
 	}
 }
+
+// hasKnownFormat reports whether text starts as some kind of user-data.
+func hasKnownFormat(text string) bool { return detect(text) != "" || isMIME(document{text: text}) }
 
 // mayConfigure reports whether text starts as a format that can hold cloud-config.
 func mayConfigure(text string) bool {

@@ -91,13 +91,10 @@ func mayMount(text string) bool {
 
 // readFile parses a file of settings, which may be a template. It returns nil if there are none.
 func (l *loader) readFile(from origin, file File, r *report) (root *node) {
-	doc := document{origin: from, file: file.Name, text: string(file.Data), budget: &l.budget}
+	doc := document{origin: from, file: file.Name, text: cleanText(string(file.Data)), budget: &l.budget}
 	var own report
 	defer r.take(&own)
 	own.guard(doc.whole(), func() {
-		if !doc.clean(&own) {
-			return
-		}
 		if detect(doc.text) == typeTemplate {
 			doc = l.renderFile(doc, &own)
 		}

@@ -7,8 +7,6 @@ import (
 	"mime/quotedprintable"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding/charmap"
 )
 
 // MIME is read here and not by mime/multipart, which cannot say on which line a
@@ -156,13 +154,6 @@ func (r *reader) readBody(found headers, body document, at place, depth int) {
 			return
 		}
 		p.document = body.inner(cmp.Or(p.filename, r.nextPartName()), text)
-	}
-	if charset := strings.ToLower(found.parameter("content-type", "charset")); charset == "iso-8859-1" || charset == "latin-1" {
-		size := len(p.text)
-		p.text, _ = charmap.ISO8859_1.NewDecoder().String(p.text) // every byte is a character
-		if !r.spend(unpackedBytes, len(p.text)-size, at) {
-			return
-		}
 	}
 	r.readPart(p, depth+1)
 }

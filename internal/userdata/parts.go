@@ -110,9 +110,7 @@ func (r *reader) readPart(p part, depth int) {
 		r.readGzip(p, depth)
 		return
 	}
-	if !p.clean(&r.report) {
-		return
-	}
+	p.text = cleanText(p.text)
 	switch p.mediaType {
 	case "", "text/plain", "text/x-not-multipart", "application/octet-stream":
 		r.dropDocumentMarker(&p.document)

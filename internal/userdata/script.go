@@ -11,6 +11,9 @@ func (r *reader) addScript(p part, per string) {
 	if !strings.HasPrefix(script.Content, "#!") {
 		r.warnf(p.start(), codeHeader, "the script has no #! line; start it with one, such as #!/bin/sh")
 	}
+	if first, _, _ := strings.Cut(script.Content, "\n"); strings.Contains(first, "\r") {
+		r.errorf(p.start(), codeEncoding, "the script's first line has a stray carriage return; save the file with LF or CRLF line ends")
+	}
 	r.scripts = append(r.scripts, script)
 }
 

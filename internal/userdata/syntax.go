@@ -6,10 +6,11 @@ import (
 	"strings"
 )
 
-// What word processors and web pages put in place of plain characters.
+// What editors, word processors and web pages put in place of plain characters.
 const (
 	noBreakSpace        = "\u00a0"
 	noBreakSpaceMessage = "this line has a no-break space (U+00A0), which YAML does not take for a space; retype the spaces"
+	nulMessage          = "the text has NUL bytes, as UTF-32 and UTF-16 without a byte-order mark do; save the file as UTF-8"
 	curlyQuotes         = "“”‘’„"
 	curlyQuotesMessage  = "curly quotes are part of the text and quote nothing; use \" or '"
 )
@@ -57,6 +58,8 @@ func explainSyntax(problem, line string) string {
 	switch {
 	case strings.HasPrefix(line, "\t"), strings.HasPrefix(line, "-\t"):
 		return "this line is indented with a tab; YAML needs spaces"
+	case strings.Contains(line, "\x00"):
+		return nulMessage
 	case strings.Contains(line, noBreakSpace):
 		return noBreakSpaceMessage
 	case strings.Contains(problem, "anchor"):
