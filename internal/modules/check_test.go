@@ -6,7 +6,8 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules/module"
+	"github.com/landfall-agent/landfall/internal/modules/moduletest"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -19,7 +20,7 @@ func TestWhatAModuleListLeavesOutIsNamed(t *testing.T) {
 		"landfall: {overrides: {cloud-config/swap: {retries: 1}}}":        "",
 		"ntp:\ncloud_config_modules: []\ncloud_init_modules: [ntp]":       "",
 	} {
-		cfg, env := load(t, userdata.Distro{ID: "debian"}, config)
+		cfg, env := moduletest.Load(t, userdata.Distro{ID: "debian"}, config)
 		wantFinding(t, config, Check(cfg, Plan(cfg, env)), want)
 	}
 }
@@ -27,7 +28,7 @@ func TestWhatAModuleListLeavesOutIsNamed(t *testing.T) {
 // wantFinding checks how the only finding begins, or with "" that there is none.
 func wantFinding(t *testing.T, config string, findings userdata.Findings, want string) {
 	t.Helper()
-	got := mapped(findings, func(f userdata.Finding) string {
+	got := module.Mapped(findings, func(f userdata.Finding) string {
 		return fmt.Sprintf("%s %d:%d %s: %s", f.Code, f.Line, f.Column, f.Key, f.Message)
 	})
 	if len(got) != min(len(want), 1) || want != "" && !strings.HasPrefix(got[0], want) {
@@ -67,7 +68,7 @@ func TestPreviewSaysWhatTheBootWouldRefuse(t *testing.T) {
 		"yum_repos: {a/b: {baseurl: c}}":                                          "bad_value 2:13 yum_repos.a/b",
 		"zypper: {repos: [{id: a/b, baseurl: c}]}":                                "bad_value 2:19 zypper.repos[0].id",
 	} {
-		cfg, env := load(t, userdata.Distro{ID: "debian"}, config)
+		cfg, env := moduletest.Load(t, userdata.Distro{ID: "debian"}, config)
 		wantFinding(t, config, Preview(cfg, env, Plan(cfg, env)), want)
 	}
 }
@@ -82,28 +83,9 @@ func TestPreviewTakesTheImagesWord(t *testing.T) {
 		"timezone: Europe/Pariss":              "unknown_name 2:1 timezone",
 		"users: [{name: a, shell: /bin/bash}]": "unknown_name 2:19 users[0].shell",
 	} {
-		cfg, env := load(t, userdata.Distro{ID: "debian"}, config)
+		cfg, env := moduletest.Load(t, userdata.Distro{ID: "debian"}, config)
 		env.Root = image
 		wantFinding(t, config, Preview(cfg, env, nil), want)
-	}
-}
-
-func TestSudoRuleFaultsAreOnesThatVisudoRefuses(t *testing.T) {
-	for rule, sound := range map[string]bool{
-		"ALL=(ALL) NOPASSWD:ALL": true, "ALL = (ALL:ALL) NOPASSWD: ALL": true, "ALL=(ALL:ALL) ALL": true, "ALL=NOPASSWD:SETENV: /bin/ls, /bin/cat": true,
-		"ALL=(root) !/bin/su": true, "ALL=sudoedit /etc/motd": true, "ALL=(ALL) CWD=/ NOPASSWD: ALL": true, "a=/bin/ls : b=/bin/cat": true,
-		"ALL=(ALL) NOPASSWD ALL": false, "ALL": false, "ALL=(ALL NOPASSWD:ALL": false, "ALL=(ALL) NOPASSWORD:ALL": false,
-		"ALL=(ALL) NOPASSWD:ls": false, "ALL=(ALL) NOPASSWD:": false, "ALL=(ALL) nopasswd:all": false,
-	} {
-		if fault := sudoRuleFault(rule); (fault == "") != sound || isUsualSudoRule(rule) && !sound {
-			t.Errorf("%s: got %q", rule, fault)
-		}
-		if host.HasTool("visudo") {
-			visudo := host.Tool{Argv: []string{"visudo", "--check", "--file", "-"}, Input: "root " + rule + "\n"}
-			if _, err := visudo.Output(t.Context()); (err == nil) != sound {
-				t.Errorf("%s: visudo says %v", rule, err)
-			}
-		}
 	}
 }
 
@@ -112,8 +94,27 @@ func TestPreviewSearchesForOnlySoManyNames(t *testing.T) {
 	for i := range 100 {
 		config += fmt.Sprintf("- {path: /a%d, owner: u%d}\n", i, i/2)
 	}
-	cfg, env := load(t, userdata.Distro{}, config)
+	cfg, env := moduletest.Load(t, userdata.Distro{}, config)
 	if findings := Preview(cfg, env, nil); len(findings) != 40 {
 		t.Errorf("got %d findings, want two for each of 20 names", len(findings))
+	}
+}
+
+func TestMistakeInAToolsKeyCostsThatKeyAlone(t *testing.T) {
+	for _, config := range []string{
+		"chef: {run_list: [a]}", "chef: {server_url: a, validation_name: b, log_level: 'a; b'}", "puppet: [a]", "puppet: {conf: {agent: a}}",
+		"ansible: {pull: {url: a}}", "ansible: {install_method: brew}", "salt_minion: {conf: text}", "apt_pipelining: 9", "apt_pipelining: true",
+		"wireguard: {interfaces: [{name: ../a, content: b}]}", "random_seed: {data: text, encoding: gzip}", "random_seed: {command_required: true}",
+		"rh_subscription: {username: a}", "grub-dpkg: {enabled: maybe}", "disable_ec2_metadata: maybe", "write_metadata: [{data: [a]}]",
+	} {
+		input := userdata.Input{UserData: []byte("#cloud-config\nusers: [ada]\n" + config)}
+		cfg, findings := userdata.Load(t.Context(), input)
+		key, _, _ := strings.Cut(config, ":")
+		if len(findings) == 0 || findings.HasErrors() || !strings.HasSuffix(findings[0].Message, "; so "+key+" is not applied") {
+			t.Errorf("%s: got %v", config, findings)
+		}
+		if got, want := len(Plan(cfg, module.Env{})), len(planOf(t, "users: [ada]")); got != want {
+			t.Errorf("%s: got %d steps, want %d", config, got, want)
+		}
 	}
 }

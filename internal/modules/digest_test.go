@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/internal/volumes"
 )
@@ -19,7 +20,7 @@ import (
 // pinned is user-data in testdata/digests, planned for each family of distributions.
 type pinned struct {
 	golden   string
-	planners []*planner
+	planners []*module.Planner
 }
 
 func pinnedInputs(t *testing.T) []pinned {
@@ -32,12 +33,12 @@ func pinnedInputs(t *testing.T) []pinned {
 			t.Fatal(err)
 		}
 		input := userdata.Input{UserData: text, Instance: userdata.Instance{Platform: "nocloud", ID: "i-1"}}
-		root := fstest.MapFS{"bin/bash": {}, "bin/sh": {}}
+		root := fstest.MapFS{"bin/bash": {}, "bin/sh": {}, module.StateDir[1:] + "/rsa-key": {Data: []byte("due\n")}}
 		if filepath.Ext(file) == ".mime" { // which also stands for what does not come from user-data
 			input.Instance.Hostname, input.Instance.SSHKeys = "web.example.com", []string{"ssh-ed25519 AAAA platform"}
 			input.VendorData = [][]byte{[]byte("#!/bin/sh\necho vendor\n")}
 			root["var/lib/cloud/scripts/per-boot/installed"] = &fstest.MapFile{Mode: 0o755, Data: []byte("date\n")}
-			root[spareKeysDir[1:]+"/dev"] = &fstest.MapFile{}
+			root["etc/ssh/landfall_keys/dev"] = &fstest.MapFile{}
 		}
 		one := pinned{golden: strings.TrimSuffix(file, filepath.Ext(file)) + ".golden"}
 		for _, distro := range []string{"debian", "rhel", "opensuse"} {
@@ -49,7 +50,7 @@ func pinnedInputs(t *testing.T) []pinned {
 			if findings.HasErrors() {
 				t.Fatal(file, findings)
 			}
-			one.planners = append(one.planners, newPlanner(cfg, Env{Instance: input.Instance, Volumes: volumes.Plan(cfg), Root: root}))
+			one.planners = append(one.planners, newPlanner(cfg, module.Env{Instance: input.Instance, Volumes: volumes.Plan(cfg), Root: root}))
 		}
 		all = append(all, one)
 	}
@@ -65,7 +66,7 @@ func TestDigestsAreThoseThatMachinesStored(t *testing.T) {
 	for _, input := range pinnedInputs(t) {
 		var got []string
 		for _, p := range input.planners {
-			for _, step := range Plan(p.Config, p.env) {
+			for _, step := range Plan(p.Config, p.Env) {
 				got = append(got, fmt.Sprintln(p.Distro.ID, step.Name, step.Text))
 			}
 		}
@@ -92,17 +93,17 @@ func TestEveryModuleAndFieldHasAPinnedDigest(t *testing.T) {
 	planned := make([]bool, len(modules))
 	for _, input := range pinnedInputs(t) {
 		for _, p := range input.planners {
-			for i, module := range modules {
-				for _, job := range module.jobs(p) {
+			for i, row := range modules {
+				for _, job := range row.jobs(p) {
 					planned[i] = true
-					noteFields(set, reflect.ValueOf(job.input))
+					noteFields(set, reflect.ValueOf(job.Input))
 				}
 			}
 		}
 	}
-	for i, module := range modules {
-		if !planned[i] && module.plan != nil {
-			t.Errorf("no file in testdata/digests comes to a job of row %d, %s", i, module.name)
+	for i, row := range modules {
+		if !planned[i] && row.Plan != nil {
+			t.Errorf("no file in testdata/digests comes to a job of row %d, %s", i, row.Name)
 		}
 	}
 	for field, isSet := range set {
@@ -127,7 +128,7 @@ func noteFields(set map[string]bool, value reflect.Value) {
 			without := reflect.New(value.Type()).Elem()
 			without.Set(value)
 			without.FieldByIndex(field.Index).SetZero()
-			set[name] = set[name] || encode(without) != encode(value)
+			set[name] = set[name] || module.Encode(without) != module.Encode(value)
 			noteFields(set, inner)
 		}
 	}
@@ -145,7 +146,7 @@ func TestDigestOfALaterTypeFollowsItsKeysAlone(t *testing.T) {
 	}
 	const want = `{name:"a"ports:["1",]}`
 	for _, input := range []any{before{"a", []string{"1"}}, &after{Title: "a", Listen: []string{"1"}}} {
-		if got := encode(reflect.ValueOf(input)); got != want {
+		if got := module.Encode(reflect.ValueOf(input)); got != want {
 			t.Errorf("%T: got %s", input, got)
 		}
 	}

@@ -2,12 +2,11 @@ package modules
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -15,12 +14,12 @@ const defaultOutput = "/var/log/cloud-init-output.log"
 
 // outputFile returns the file that the output key names for a module's
 // commands. It is empty where their output is to be dropped.
-func outputFile(output userdata.Output, of module) string {
+func outputFile(output userdata.Output, of row) string {
 	stage := output.Final
 	switch {
 	case of.stage < StageFinal:
 		stage = output.Init
-	case of.list == configList:
+	case of.List == module.ConfigList:
 		stage = output.Config
 	}
 	redirect := cmp.Or(stage, output.All)
@@ -49,22 +48,4 @@ func teeTarget(command string) string {
 		}
 	}
 	return ""
-}
-
-// appendOutput adds text to the output file, and reports whether there is one
-// that can be written. The step's own log has the output either way.
-func (m *machine) appendOutput(text string) bool {
-	if m.output == "" {
-		return false
-	}
-	file, err := durable.OpenAppend(m.path(m.output), 0o640)
-	if err == nil {
-		_, err = file.WriteString(text)
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
-		m.warnf("output_unwritable", "output is not copied to its file: %v", err)
-		m.output = ""
-	}
-	return err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/internal/volumes"
 )
@@ -43,7 +44,7 @@ func ownStep(entry userdata.Step, all []volumes.Volume) Step {
 			SharesUnit:   !entry.Background,
 			Run: func(ctx context.Context, task *bootstrap.Task) error {
 				err := task.Exec(ctx, command)
-				if exitedWith(err, RebootStatus) {
+				if module.ExitedWith(err, RebootStatus) {
 					return bootstrap.ErrReboot
 				}
 				return err

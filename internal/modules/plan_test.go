@@ -2,6 +2,7 @@ package modules
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -11,17 +12,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/modules/files"
+	"github.com/landfall-agent/landfall/internal/modules/module"
+	"github.com/landfall-agent/landfall/internal/modules/moduletest"
+	"github.com/landfall-agent/landfall/internal/modules/packages"
+	"github.com/landfall-agent/landfall/internal/modules/scripts"
+	"github.com/landfall-agent/landfall/internal/modules/system"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-const homeVolume = `
-users: [{name: dev, ssh_authorized_keys: [ssh-ed25519 DEV]}]
-landfall: {volumes: [{name: home, device: LABEL=home, path: /home/dev}]}
-`
-
 func planOf(t *testing.T, text string) []Step {
 	t.Helper()
-	return Plan(load(t, userdata.Distro{ID: "debian"}, text))
+	return Plan(moduletest.Load(t, userdata.Distro{ID: "debian"}, text))
 }
 
 func find(t *testing.T, steps []Step, name string) Step {
@@ -34,7 +36,7 @@ func find(t *testing.T, steps []Step, name string) Step {
 }
 
 func TestWorkWaitsForItsUserOrVolume(t *testing.T) {
-	steps := planOf(t, homeVolume+`
+	steps := planOf(t, moduletest.HomeVolume+`
 hostname: box
 bootcmd: [a]
 packages: [nginx]
@@ -48,7 +50,7 @@ write_files:
   - {path: /srv/site, owner: www}
   - {path: /etc/late, defer: true}
 `)
-	got := mapped(steps, func(s Step) string { return fmt.Sprintf("%d %s %s: %s", s.Stage, s.Per, s.Name, s.Summary) })
+	got := module.Mapped(steps, func(s Step) string { return fmt.Sprintf("%d %s %s: %s", s.Stage, s.Per, s.Name, s.Summary) })
 	want := []string{
 		"0 instance cloud-config/set_hostname: set the host name to box",
 		"0 boot cloud-config/update_hostname: keep the host name, unless it was changed by hand",
@@ -61,7 +63,6 @@ write_files:
 		"2 instance cloud-config/write_files@home: write /home/dev/.profile",
 		"2 instance cloud-config/users_groups:keys@home: set up the SSH keys of dev",
 		"2 boot cloud-config/spare_ssh_keys@home: withdraw the spare keys",
-		"3 instance cloud-config/ssh:rsa: make the RSA host key",
 		"3 instance cloud-config/locale: set the locale to C.UTF-8, unless one is set",
 		"3 instance cloud-config/package_update_upgrade_install: refresh the package lists, install nginx",
 		"3 instance cloud-config/write_files:owners: set the owner of /srv/site",
@@ -107,14 +108,14 @@ landfall:
 }
 
 func TestScriptDirectoriesIncludeWhatIsAboutToBeWritten(t *testing.T) {
-	cfg, env := load(t, userdata.Distro{}, `write_files: [{path: /var/lib/cloud/scripts/per-boot/a, permissions: "0755"}]`)
+	cfg, env := moduletest.Load(t, userdata.Distro{}, `write_files: [{path: /var/lib/cloud/scripts/per-boot/a, permissions: "0755"}]`)
 	env.Root = fstest.MapFS{
 		"var/lib/cloud/scripts/per-boot/b":      {Mode: 0o755},
 		"var/lib/cloud/scripts/per-boot/README": {Mode: 0o644},
 		"var/lib/cloud/scripts/per-once/z":      {Mode: 0o700},
 	}
 	scripts := slices.DeleteFunc(Plan(cfg, env), func(s Step) bool { return !s.Script })
-	got := mapped(scripts, func(s Step) string { return s.Name + " " + string(s.Per) })
+	got := module.Mapped(scripts, func(s Step) string { return s.Name + " " + string(s.Per) })
 	if want := []string{"script/per-once/z once", "script/per-boot/a boot", "script/per-boot/b boot"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
@@ -146,26 +147,6 @@ write_files: [{path: /a, content: hunter2}]
 	}
 }
 
-func TestHostNames(t *testing.T) {
-	for _, test := range []struct{ distro, platform, config, want string }{
-		{"debian", "web.example.com", "", "web"},
-		{"debian", "10.0.0.5", "", "ip-10-0-0-5"},
-		{"debian", "web", "hostname: box.example.com", "box"},
-		{"debian", "web", "{fqdn: box.example.com, prefer_fqdn_over_hostname: true}", "box.example.com"},
-		{"debian", "web", "preserve_hostname: true", ""},
-		{"debian", "", "", ""},
-		{"rhel", "web.example.com", "", "web.example.com"},
-		{"rhel", "web", "hostname: box", "box"},
-		{"rhel", "web." + strings.Repeat("long.", 13) + "com", "", "web"},
-	} {
-		cfg, env := load(t, userdata.Distro{ID: test.distro}, test.config)
-		env.Instance.Hostname = test.platform
-		if got := newPlanner(cfg, env).wantedHostname(); got != test.want {
-			t.Errorf("%+v: got %q", test, got)
-		}
-	}
-}
-
 func TestOutputFile(t *testing.T) {
 	for config, want := range map[string]string{
 		"":                                     defaultOutput,
@@ -174,9 +155,88 @@ func TestOutputFile(t *testing.T) {
 		"output: {all: '> /dev/null'}":         "",
 		"output: {all: '| logger'}":            defaultOutput,
 	} {
-		cfg, _ := load(t, userdata.Distro{}, config)
-		if got := outputFile(cfg.Output, module{name: "scripts_user", stage: StageFinal}); got != want {
+		cfg, _ := moduletest.Load(t, userdata.Distro{}, config)
+		if got := outputFile(cfg.Output, row{StageScripts, scripts.User}); got != want {
 			t.Errorf("%s: got %q", config, got)
 		}
+	}
+}
+
+func TestOutputFollowsNoLinkThatAUserCouldHaveMade(t *testing.T) {
+	s := moduletest.New(t)
+	s.WriteFile("/etc/secret", "root's\n")
+	s.Must(os.Mkdir(s.Path("/tmp"), 0o755))
+	s.Must(os.Chmod(s.Path("/tmp"), 0o777))
+	// A hard link, since only root can make a symlink that is someone else's.
+	s.Must(os.Link(s.Path("/etc/secret"), s.Path("/tmp/boot.log")))
+	m := s.Machine(module.Env{})
+	m.OutputFile = "/tmp/boot.log"
+	m.AppendOutput("text\n")
+	s.Want("/etc/secret", "root's\n")
+	s.WantWarnings("output_unwritable")
+
+	m.OutputFile = "/var/log/new/boot.log"
+	m.AppendOutput("one\n")
+	m.AppendOutput("two\n")
+	s.Want(m.OutputFile, "one\ntwo\n")
+}
+
+func TestTextAppendedToAnAbsentTemplateAddsToTheBuiltInOne(t *testing.T) {
+	const config = `
+fqdn: box.example.com
+manage_etc_hosts: true
+manage_resolv_conf: true
+resolv_conf: {nameservers: [192.0.2.1]}
+ntp: {servers: [time.example.com]}
+apt: {preserve_sources_list: false, primary: [{arches: [default], uri: "http://mirror"}]}
+write_files:
+  - {path: /etc/cloud/templates/hosts.debian.tmpl, append: true, content: "192.0.2.7 db db.{{ fqdn }}\n"}
+  - {path: /etc/cloud/templates/resolv.conf.tmpl, append: true, content: "options edns0\n"}
+  - {path: /etc/cloud/templates/chrony.conf.debian.tmpl, append: true, content: "maxslewrate 500\n"}
+  - {path: /etc/cloud/templates/sources.list.debian.deb822.tmpl, append: true, content: "\nTypes: deb\nURIs: {{ mirror }}/extra\n"}
+`
+	s := moduletest.New(t)
+	for _, plan := range []func(*module.Planner) []module.Job{files.Early.Plan, system.EtcHosts.Plan, system.ResolvConf.Plan, system.NTP.Plan, packages.Apt.Plan} {
+		s.Run(plan, config)
+	}
+	for file, want := range map[string][]string{
+		module.HostsFile:                         {"127.0.0.1 localhost\n", "127.0.1.1 box.example.com box\n", "192.0.2.7 db db.box.example.com\n"},
+		"/etc/resolv.conf":                       {"nameserver 192.0.2.1\n", "options edns0\n"},
+		"/etc/chrony/chrony.conf":                {"server time.example.com iburst\n", "maxslewrate 500\n"},
+		"/etc/apt/sources.list.d/debian.sources": {"URIs: http://mirror\n", "URIs: http://mirror/extra\n"},
+	} {
+		for _, line := range want {
+			if !module.HoldsLines(s.ReadFile(file), line) {
+				t.Errorf("%s lacks %q:\n%s", file, line, s.ReadFile(file))
+			}
+		}
+	}
+}
+
+func TestOnlyANewInstanceIsNamedAheadOfTheSteps(t *testing.T) {
+	for _, test := range []struct{ last, config, want string }{
+		{"", "hostname: box", "box"},
+		{"i-0\n", "hostname: box", "box"},
+		{"i-1\n", "hostname: box", ""},
+		{"", "{hostname: box, preserve_hostname: true}", ""},
+		{"", "{hostname: box, cloud_init_modules: [ssh]}", ""},
+		{"", "hostname: two words", ""},
+	} {
+		s := moduletest.New(t)
+		s.WriteFile("/var/lib/cloud/data/instance-id", test.last)
+		cfg, env := moduletest.Load(t, s.Distro, test.config)
+		system.NameHost(newPlanner(cfg, env), s.Machine(env))
+		if s.Hostname != test.want || module.FirstWord(s.ReadFile("/etc/hostname")) != test.want {
+			t.Errorf("%+v: got %q", test, s.Hostname)
+		}
+	}
+}
+
+func TestMetadataIsBlockedInEveryBoot(t *testing.T) {
+	s := moduletest.New(t)
+	s.Run(system.DisableEC2Metadata.Plan, "disable_ec2_metadata: true")
+	s.WantCalls("ip route replace prohibit 169.254.169.254")
+	if step := find(t, planOf(t, "disable_ec2_metadata: true"), "cloud-config/disable_ec2_metadata"); step.Per != bootstrap.PerBoot {
+		t.Errorf("it runs per %s", step.Per)
 	}
 }

@@ -3,112 +3,103 @@ package modules
 import (
 	"strings"
 
+	"github.com/landfall-agent/landfall/internal/modules/accounts"
+	"github.com/landfall-agent/landfall/internal/modules/files"
+	"github.com/landfall-agent/landfall/internal/modules/module"
+	"github.com/landfall-agent/landfall/internal/modules/packages"
+	"github.com/landfall-agent/landfall/internal/modules/scripts"
+	"github.com/landfall-agent/landfall/internal/modules/ssh"
+	"github.com/landfall-agent/landfall/internal/modules/system"
+	"github.com/landfall-agent/landfall/internal/modules/tools"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-// module is one of cloud-init's modules, or the part of one that has a place of
-// its own in the order.
-type module struct {
-	name  string // as cloud-init's module lists spell it
+// row gives a module its place in the boot.
+type row struct {
 	stage Stage
-	// plan is nil for a module whose work is part of another's.
-	plan func(*planner) []job
-	// list is the module list that usually has it, and that turns it off by leaving
-	// it out. It is empty for a further part of a module, and for what always runs.
-	list string
-	// keys are the top-level keys that ask for it.
-	keys string
-	// check reports what the steps would refuse, without the machine at hand.
-	check func(*checker)
+	module.Module
 }
-
-// cloud-init's module lists.
-const (
-	initList   = "cloud_init_modules"
-	configList = "cloud_config_modules"
-	finalList  = "cloud_final_modules"
-)
 
 // modules are in the order in which they run.
-var modules = []module{
-	{"set_hostname", StageBoot, planSetHostname, initList, "hostname fqdn", checkHostname},
-	{"update_hostname", StageBoot, planUpdateHostname, initList, "", nil},
-	{"write_metadata", StageBoot, planWriteMetadata, "", "", nil},
-	{"update_etc_hosts", StageBoot, planHostsTemplate, "", "", nil},
-	{"boothooks", StageBoot, planBoothooks, "", "", nil},
-	{"seed_random", StageBoot, planRandomSeed, initList, "random_seed", nil},
-	{"bootcmd", StageBoot, planBootCmd, initList, "bootcmd", nil},
-	{"write_files", StageBoot, planWriteFiles, initList, "write_files", checkFileOwners},
-	{"update_etc_hosts", StageBoot, planEtcHosts, initList, "manage_etc_hosts", nil},
-	{"resolv_conf", StageBoot, planResolvConf, initList, "resolv_conf", nil},
-	{"ca_certs", StageBoot, planCACerts, initList, "ca_certs", checkCACerts},
+var modules = []row{
+	{StageBoot, system.SetHostname},
+	{StageBoot, system.UpdateHostname},
+	{StageBoot, files.WriteMetadata},
+	{StageBoot, system.HostsTemplate},
+	{StageBoot, scripts.Boothooks},
+	{StageBoot, system.RandomSeed},
+	{StageBoot, scripts.BootCmd},
+	{StageBoot, files.Early},
+	{StageBoot, system.EtcHosts},
+	{StageBoot, system.ResolvConf},
+	{StageBoot, system.CACerts},
 
-	{"swap", StageAccounts, planSwap, "", "", nil},
-	{"users_groups", StageAccounts, planUsers, initList, "users user groups", checkUsers},
-	{"write_files", StageAccounts, planUsersFiles, "", "", nil},
-	{"users_groups", StageAccounts, planUsersKeys, "", "", nil},
-	{"ssh", StageAccounts, planSSH, initList, "ssh_authorized_keys ssh_keys", checkSSH},
-	{"spare_ssh_keys", StageAccounts, planSpareKeys, "", "", nil},
-	{"set_passwords", StageAccounts, planPasswords, initList, "password chpasswd ssh_pwauth", checkPasswords},
+	{StageAccounts, system.Swap},
+	{StageAccounts, accounts.Users},
+	{StageAccounts, files.Owned},
+	{StageAccounts, ssh.UsersKeys},
+	{StageAccounts, ssh.Keys},
+	{StageAccounts, ssh.OwedRSAKey},
+	{StageAccounts, ssh.SpareKeys},
+	{StageAccounts, accounts.Passwords},
 
-	{"ssh", StageFinal, planRSAKey, "", "", nil},
-	{"wireguard", StageFinal, planWireGuard, configList, "wireguard", nil},
-	{"snap", StageFinal, planSnap, configList, "snap", nil},
-	{"users_groups", StageFinal, planSnapUsers, "", "", nil},
-	{"ssh_import_id", StageFinal, planSSHImportID, configList, "ssh_import_id", nil},
-	{"keyboard", StageFinal, planKeyboard, configList, "keyboard", nil},
-	{"grub_dpkg", StageFinal, planGrubDpkg, configList, "grub_dpkg", nil},
-	{"apt_pipelining", StageFinal, planAptPipelining, configList, "apt_pipelining", nil},
-	{"apt_configure", StageFinal, planApt, configList, "apt", checkApt},
-	{"ubuntu_pro", StageFinal, planUbuntuPro, configList, "ubuntu_pro ubuntu_advantage", nil},
-	{"rh_subscription", StageFinal, planRHSubscription, configList, "rh_subscription", nil},
-	{"yum_add_repo", StageFinal, planYumRepos, configList, "yum_repos", checkYumRepos},
-	{"zypper_add_repo", StageFinal, planZypper, configList, "zypper", checkZypper},
+	{StageFinal, system.WireGuard},
+	{StageFinal, packages.Snap},
+	{StageFinal, packages.SnapUsers},
+	{StageFinal, ssh.ImportID},
+	{StageFinal, system.Keyboard},
+	{StageFinal, packages.GrubDpkg},
+	{StageFinal, packages.AptPipelining},
+	{StageFinal, packages.Apt},
+	{StageFinal, packages.UbuntuPro},
+	{StageFinal, packages.RHSubscription},
+	{StageFinal, packages.YumRepos},
+	{StageFinal, packages.Zypper},
 	// These may install packages, so they follow the repositories.
-	{"locale", StageFinal, planLocale, configList, "locale", checkLocale},
-	{"rsyslog", StageFinal, planRsyslog, initList, "rsyslog", checkRsyslog},
-	{"ntp", StageFinal, planNTP, configList, "ntp", checkNTP},
-	{"timezone", StageFinal, planTimezone, configList, "timezone", checkTimezone},
-	{"disable_ec2_metadata", StageFinal, planDisableEC2Metadata, configList, "disable_ec2_metadata", nil},
-	{"package_update_upgrade_install", StageFinal, planPackages, finalList, "packages package_update package_upgrade", nil},
-	{"users_groups", StageFinal, planShells, "", "", nil},
-	{"write_files", StageFinal, planLateOwners, "", "", nil},
-	{"write_files_deferred", StageFinal, planDeferredFiles, finalList, "", nil},
-	{"puppet", StageFinal, planPuppet, finalList, "puppet", nil},
-	{"chef", StageFinal, planChef, finalList, "chef", nil},
-	{"ansible", StageFinal, planAnsible, finalList, "ansible", nil},
-	{"salt_minion", StageFinal, planSaltMinion, finalList, "salt_minion", nil},
+	{StageFinal, system.Locale},
+	{StageFinal, system.Rsyslog},
+	{StageFinal, system.NTP},
+	{StageFinal, system.Timezone},
+	{StageFinal, system.DisableEC2Metadata},
+	{StageFinal, packages.Packages},
+	{StageFinal, accounts.Shells},
+	{StageFinal, files.LateOwners},
+	{StageFinal, files.Deferred},
+	{StageFinal, tools.Puppet},
+	{StageFinal, tools.Chef},
+	{StageFinal, tools.Ansible},
+	{StageFinal, tools.SaltMinion},
 
-	{"scripts_vendor", StageScripts, planVendorScripts, finalList, "", nil},
-	{"scripts_per_once", StageScripts, planScriptsPer(userdata.PerOnce), finalList, "", nil},
-	{"scripts_per_boot", StageScripts, planScriptsPer(userdata.PerBoot), finalList, "", nil},
-	{"scripts_per_instance", StageScripts, planScriptsPer(userdata.PerInstance), finalList, "", nil},
-	{"scripts_user", StageScripts, planUserScripts, finalList, "runcmd", nil},
-	{"runcmd", StageScripts, nil, configList, "runcmd", nil},
+	{StageScripts, scripts.Vendor},
+	{StageScripts, scripts.PerOnce},
+	{StageScripts, scripts.PerBoot},
+	{StageScripts, scripts.PerInstance},
+	{StageScripts, scripts.User},
+	{StageScripts, scripts.RunCmd},
 
-	{"users_groups", StageFinish, planLastShells, "", "", nil},
-	{"ssh_authkey_fingerprints", StageFinish, nil, finalList, "", nil},
-	{"keys_to_console", StageFinish, planKeysToConsole, finalList, "", nil},
-	{"phone_home", StageFinish, planPhoneHome, finalList, "phone_home", nil},
-	{"final_message", StageFinish, planFinalMessage, finalList, "final_message", nil},
+	{StageFinish, accounts.LastShells},
+	{StageFinish, ssh.Fingerprints},
+	{StageFinish, ssh.KeysToConsole},
+	{StageFinish, system.PhoneHome},
+	{StageFinish, system.FinalMessage},
 
-	{"power_state_change", StagePower, planPowerState, finalList, "power_state", nil},
+	{StagePower, system.PowerState},
 }
 
-func (m module) jobs(p *planner) []job {
-	if m.plan == nil || p.omitted[m.name] {
+func (m row) jobs(p *module.Planner) []module.Job {
+	if m.Plan == nil || p.Omitted[m.Name] {
 		return nil
 	}
-	return m.plan(p)
+	return m.Plan(p)
 }
 
 // omitted returns the modules that cloud-init would not run, because the list that
 // usually has them is given and no list names them.
 func omitted(config *userdata.Config) map[string]bool {
 	names := map[string]bool{}
-	for _, module := range modules {
-		if config.Has(module.list) && !config.ListsModule(module.name) {
-			names[module.name] = true
+	for _, row := range modules {
+		if config.Has(row.List) && !config.ListsModule(row.Name) {
+			names[row.Name] = true
 		}
 	}
 	return names

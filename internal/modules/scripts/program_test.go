@@ -1,0 +1,62 @@
+package scripts
+
+import (
+	"errors"
+	"os/exec"
+	"testing"
+
+	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules/moduletest"
+)
+
+// runWithHarmlessTools runs a script that finds no programs but stubs, and then
+// ends as result says.
+func runWithHarmlessTools(s *moduletest.Scratch, result error) {
+	s.Link("/stubs/reboot", "/bin/true")
+	s.Link("/stubs/sync", "/bin/true")
+	s.Task.OnExec = func(command bootstrap.Command) error {
+		cmd := exec.Command("/bin/sh", command.Argv[0])
+		cmd.Env = []string{"PATH=" + s.Path("/stubs")}
+		s.Must(cmd.Run())
+		return result
+	}
+}
+
+func TestScriptThatRebootsLastIsDone(t *testing.T) {
+	s := moduletest.New(t)
+	const config = "runcmd: ['false', reboot -f]"
+	s.WriteFile(host.BootIDFile, "first")
+	runWithHarmlessTools(s, bootstrap.ErrInterrupted)
+	s.Run(planUserScripts, config)
+	if len(s.Reboots) != 1 {
+		t.Errorf("got reboots %q", s.Reboots)
+	}
+
+	// The agent may not have lived to record that.
+	s.WriteFile(host.BootIDFile, "second")
+	s.Reboots, s.Task.IsResumed = nil, true
+	s.Task.OnExec = func(bootstrap.Command) error { return bootstrap.ErrInterrupted }
+	s.Run(planUserScripts, config)
+	s.WantWarnings("runcmd_entry_failed: runcmd entry 1 (false) exited with status 1")
+	if s.Reboots != nil {
+		t.Errorf("a reboot that has happened is still awaited: %q", s.Reboots)
+	}
+
+	s.Task.IsResumed = false
+	if err := s.Try(planUserScripts, config); !errors.Is(err, bootstrap.ErrInterrupted) {
+		t.Errorf("a retry that was killed at once gave %v", err)
+	}
+}
+
+func TestScriptThatRebootsHalfWayIsInterrupted(t *testing.T) {
+	s := moduletest.New(t)
+	runWithHarmlessTools(s, bootstrap.ErrInterrupted)
+	if err := s.Try(planUserScripts, "runcmd: [reboot, cd /]"); !errors.Is(err, bootstrap.ErrInterrupted) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestMissingInterpreterIsNamed(t *testing.T) {
+	moduletest.WantError(t, moduletest.New(t).Try(planUserScripts, "#!/usr/bin/ruby -w\n"), "interpreter /usr/bin/ruby is not installed")
+}

@@ -1,0 +1,92 @@
+package ssh
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules/module"
+	"github.com/landfall-agent/landfall/internal/modules/moduletest"
+	"github.com/landfall-agent/landfall/internal/testing/need"
+)
+
+func planMissingHostKeys(p *module.Planner) []module.Job { return []module.Job{MissingHostKeys(p)} }
+
+func TestHostKeysAreOnesThatOpenSSHReads(t *testing.T) {
+	keygen := need.Program(t, "ssh-keygen")
+	s := moduletest.New(t)
+	s.WriteFile(HostKeyFile("ecdsa"), "the image's")
+	s.Tools["ssh-keygen"] = func(tool host.Tool) (string, error) { return tool.Output(t.Context()) }
+	s.Run(planMissingHostKeys, "")
+	s.Want(HostKeyFile("ecdsa"), "the image's")
+	for _, kind := range []string{"rsa", "ed25519"} {
+		public, err := exec.Command(keygen, "-y", "-f", s.Path(HostKeyFile(kind))).Output()
+		s.Must(err)
+		s.Want(HostKeyFile(kind)+".pub", string(public))
+	}
+}
+
+func TestKeysGoWhereSSHDLooks(t *testing.T) {
+	s := moduletest.New(t)
+	const config = `users: [{name: dev, ssh_authorized_keys: ["ssh-ed25519 A\nssh-ed25519 B\n", "<your key>"]}]`
+	s.WriteFile("/etc/ssh/sshd_config", "AuthorizedKeysFile /etc/shared /etc/keys/%u\n")
+	s.Run(planUsersKeys, config)
+	s.Want("/etc/keys/dev", "ssh-ed25519 A\nssh-ed25519 B\n")
+	s.WantWarnings("ssh_key_invalid: key 2 of dev")
+
+	s.WriteFile("/etc/ssh/sshd_config", "Port 22\n")
+	s.Run(planUsersKeys, config)
+	for path, want := range map[string]os.FileMode{"/home/dev/.ssh": 0o700, "/home/dev/.ssh/authorized_keys": 0o600} {
+		if info, err := os.Stat(s.Path(path)); err != nil || info.Mode().Perm() != want {
+			t.Errorf("%s: got %v, %v", path, info, err)
+		}
+	}
+}
+
+func TestRootAsDefaultUserIsNotRedirected(t *testing.T) {
+	cfg, env := moduletest.Load(t, moduletest.New(t).Distro, "{user: root, ssh_authorized_keys: [ssh-ed25519 A]}")
+	if grants := defaultGrants(moduletest.PlannerOf(cfg, env)); len(grants) != 1 || strings.Contains(grants[0].Options, "command=") {
+		t.Errorf("got %+v", grants)
+	}
+}
+
+func TestSpareKeysFollowTheVolume(t *testing.T) {
+	s := moduletest.New(t)
+	_, env := moduletest.Load(t, s.Distro, moduletest.HomeVolume)
+	s.Must(SyncSpareKeys(t.Context(), s.Machine(env)))
+	s.WriteFile(module.StateDir+"/"+savedKeysNote, `{"instance": "i-1", "users": {"dev": {"volume": "/home/dev", "keys": "key"}}}`)
+	for _, test := range []struct {
+		instance         string
+		mounted, offered bool
+	}{{"i-1", false, true}, {"i-1", true, false}, {"", false, true}, {"i-2", false, false}} {
+		env.Instance.ID, env.Mounted = test.instance, func(string) bool { return test.mounted }
+		s.Must(SyncSpareKeys(t.Context(), s.Machine(env)))
+		if test.offered {
+			s.Want(spareKeysDir+"/dev", "key")
+		} else {
+			s.WantNo(spareKeysDir + "/dev")
+		}
+	}
+}
+
+func TestSSHDThatFailedForWantOfKeysIsStarted(t *testing.T) {
+	for _, plan := range []func(*module.Planner) []module.Job{planSSH, planMissingHostKeys} {
+		s := moduletest.New(t)
+		s.WriteFile(HostKeyFile("rsa"), "the image's")
+		s.Units["ssh.service"], s.Units["ssh.socket"] = "failed", "failed"
+		s.Run(plan, "ssh_deletekeys: false")
+		s.WantCalls("systemctl reset-failed -- ssh.socket ssh.service", "systemctl --no-block start -- ssh.socket ssh.service")
+	}
+}
+
+func TestSSHImportID(t *testing.T) {
+	const config = "{user: {name: dev, ssh_import_id: [gh:b]}, ssh_import_id: [gh:a]}"
+	s := moduletest.New(t)
+	s.Run(planSSHImportID, config)
+	s.WantCalls("dev: ssh-import-id gh:a gh:b")
+	s.Missing = []string{"ssh-import-id"}
+	s.Run(planSSHImportID, config)
+	s.WantWarnings("ssh_import_id_missing")
+}
