@@ -23,8 +23,6 @@ const (
 	maxSeparators = 1_000_000
 	// maxMerged counts the values so far again for each part that is merged into them.
 	maxMerged = 4_000_000
-	// maxFields counts every key of every entry that is decoded, given or not.
-	maxFields = 400_000
 	// maxReread bounds the parsing that only serves to explain or soften a mistake.
 	maxReread = 16 << 20
 )
@@ -34,6 +32,7 @@ const fetchHint = "fetch large files with write_files' source"
 // A resource is something that a load may use only so much of.
 type resource int
 
+// The resources that a budget counts.
 const (
 	unpackedBytes resource = iota
 	handledBytes

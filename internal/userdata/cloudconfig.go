@@ -2,19 +2,6 @@ package userdata
 
 import "reflect"
 
-// parseSettings parses a document that must be a mapping. It returns nil if there is none.
-func parseSettings(doc document, r *report) *node { return asSettings(parseYAML(doc, r), r) }
-
-func asSettings(root *node, r *report) *node {
-	if root == nil || root.kind == mapping {
-		return root
-	}
-	if reported := root.plain && hasStrayNoBreakSpace(root.text); !reported {
-		r.errorf(place{position: root.position}, codeWrongType, "cloud-config is a mapping of 'key: value' lines, not %s", root.describe())
-	}
-	return nil
-}
-
 // readConfig merges a part of cloud-config into those before it.
 func (r *reader) readConfig(p part) {
 	root := parseYAML(p.document, &r.report)
@@ -25,7 +12,7 @@ func (r *reader) readConfig(p part) {
 	}
 	r.texts = append(r.texts, p.text)
 	if root = asSettings(root, &r.report); root == nil {
-		r.rescued = withLandfall(r.rescued, rescue(p.document), overlay)
+		r.rescued = withLandfall(r.rescued, r.rescue(p.document), overlay)
 		return
 	}
 	rules, err := rulesOf(root)
@@ -36,7 +23,7 @@ func (r *reader) readConfig(p part) {
 		r.errorf(place{p.start().position, "Merge-Type"}, codeBadValue, "%v", err)
 	}
 	if len(rules) > 0 {
-		r.setRoot(r.mergeBy(rules, r.root, root, "to keep both, use "+keepBoth), p.start())
+		r.setRoot(mergeBy(&r.report, rules, r.root, root, "to keep both, use "+keepBoth), p.start())
 		return
 	}
 	r.warnOfReplaced(root)
@@ -77,30 +64,4 @@ func (r *reader) readPatch(p part) {
 		}
 		r.setRoot(root, at)
 	}
-}
-
-// dropImageKeys removes the keys that only the image's settings may give.
-func (r *reader) dropImageKeys(n *node, t reflect.Type, at place) *node {
-	for _, f := range fieldsOf(t) {
-		i := n.find(f.keys[0])
-		if i < 0 {
-			continue
-		}
-		p := n.pairs[i]
-		if f.is("image") {
-			r.warnf(at.child(p.key, p.position), codeNoEffect,
-				"is ignored here, because it is needed before user-data can be read; put it in the image's /etc/landfall/config.yaml%s", seedHint(p.key))
-			n = n.without(p.key)
-		} else if p.key == "landfall" {
-			n = n.with(p.key, r.dropImageKeys(p.value, f.typ, at.child(p.key, p.position)))
-		}
-	}
-	return n
-}
-
-func seedHint(key string) string {
-	if key == "network" {
-		return ", or in the seed's network-config"
-	}
-	return ""
 }

@@ -2,30 +2,12 @@ package userdata
 
 import (
 	"encoding/hex"
-	"io/fs"
 	"regexp"
 	"strings"
 )
 
 // commandLineFile is what findings call the settings on the command line.
 const commandLineFile = "kernel command line"
-
-// InContainer reports whether root is that of a running container.
-func InContainer(root fs.FS) bool {
-	_, err := fs.Stat(root, "run/systemd/container")
-	return err == nil
-}
-
-// ReadCommandLine returns the kernel's command line, or in a container that of its
-// first process. A root that is not running has none.
-func ReadCommandLine(root fs.FS) string {
-	name := "proc/cmdline"
-	if InContainer(root) {
-		name = "proc/1/cmdline"
-	}
-	data, _ := fs.ReadFile(root, name)
-	return strings.TrimSpace(strings.ReplaceAll(string(data), "\x00", " "))
-}
 
 // readCommandLineSettings returns the YAML between each "cc:" and its "end_cc". As
 // in cloud-init, text that is no YAML is skipped: without an end, it may just be

@@ -36,7 +36,7 @@ type Config struct {
 	Landfall Landfall `key:"landfall" is:"vital" doc:"Volumes, steps, checks and the controller."`
 
 	_ struct{} `is:"ignored" key:"version,migrate,syslog_fix_perms,def_log_file,disable_vmware_customization"`
-	// These are dealt with before decoding, by merge.go and legacy.go.
+	// These are dealt with before decoding, while the layers are merged.
 	_ struct{} `is:"ignored" key:"merge_how,merge_type,rsyslog_filename,rsyslog_dir,add_apt_repo_match"`
 	_ struct{} `is:"ignored" key:"apt_sources,apt_preserve_sources_list,apt_custom_sources_list"`
 	_ struct{} `is:"ignored" key:"apt_mirror,apt_mirror_search,apt_mirror_search_dns"`
@@ -74,17 +74,6 @@ const (
 	PerVolume   = "volume"
 	PerOnce     = "once"
 )
-
-// Script is a part of user-data or vendor-data that is a program.
-type Script struct {
-	// Name is a safe file name, unique among the user's or the vendor's scripts.
-	Name    string
-	Content string
-	// Per is empty for an ordinary script, and PerBoot, PerInstance or PerOnce
-	// for a part of type text/x-shellscript-per-*.
-	Per    string
-	Vendor bool
-}
 
 // ImageKeys are the keys that mostly come from /etc/cloud.
 type ImageKeys struct {

@@ -11,6 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// maxFields counts every key of every entry that is decoded, given or not.
+const maxFields = 400_000
+
 // A form is a type that is written in a way that struct tags cannot describe.
 type form interface {
 	decode(d *decoder, n *node, at place)

@@ -97,12 +97,3 @@ func (fs fields) keys() []string {
 }
 
 // splitAt splits text, trims the pieces and drops the empty ones.
-func splitAt(text, separator string) []string {
-	var pieces []string
-	for piece := range strings.SplitSeq(text, separator) {
-		if piece = strings.TrimSpace(piece); piece != "" {
-			pieces = append(pieces, piece)
-		}
-	}
-	return pieces
-}

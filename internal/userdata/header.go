@@ -1,7 +1,6 @@
 package userdata
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -24,7 +23,7 @@ func (r *reader) explainUnknown(p part) {
 	if declared {
 		known := []string{typeConfig, typeScript, typeBoothook, typeInclude, typeTemplate}
 		warnf, hint := r.warnf, didYouMean(p.mediaType, known)
-		if line, _ := findHeader(p.text); line > 0 || mayConfigure(p.text) || looksLikeConfig(p.document) {
+		if line, _ := findHeader(p.text); line > 0 || mayConfigure(p.text) || r.looksLikeConfig(p.document) {
 			warnf = r.skipf
 		}
 		warnf(p.start(), codeUnknownFormat, "a part of type %s is ignored%s", p.mediaType, hint)
@@ -41,7 +40,7 @@ func (r *reader) explainUnknown(p part) {
 		r.errorf(p.start(), codeHeader, "nothing is applied, because the header is on line %d and must come first; remove what is above it", p.at(line, 1).line)
 	case line > 0:
 		r.errorf(p.line(line), codeHeader, "nothing is applied, because of this header; %s", header)
-	case looksLikeConfig(p.document):
+	case r.looksLikeConfig(p.document):
 		r.errorf(p.start(), codeHeader, "nothing is applied, because there is no header; %s", header)
 	case err == nil && (isGzip(decoded) || hasKnownFormat(cleanText(decoded))):
 		r.errorf(p.start(), codeEncoding, "nothing is applied, because the data is still base64; encode it once less")
@@ -75,19 +74,15 @@ func findHeader(text string) (number int, exact bool) {
 }
 
 // looksLikeConfig reports whether a line starts with one of the top-level keys.
-func looksLikeConfig(doc document) bool {
+func (l *loader) looksLikeConfig(doc document) bool {
 	text := doc.text
-	known := slices.DeleteFunc(fieldsOf(reflect.TypeFor[Config]()), func(f field) bool { return !f.stored() })
 	for line := range strings.Lines(text[:min(len(text), 1<<16)]) {
 		if key, _, isKey := strings.Cut(line, ":"); isKey {
-			if _, ok := known.named(strings.Trim(key, `{"'`)); ok {
+			if l.isKey(strings.Trim(key, `{"'`)) {
 				return true
 			}
 		}
 	}
 	root := reread(doc)
-	return root != nil && slices.ContainsFunc(root.pairs, func(p pair) bool {
-		_, ok := known.named(p.key)
-		return ok
-	})
+	return root != nil && slices.ContainsFunc(root.pairs, func(p pair) bool { return l.isKey(p.key) })
 }

@@ -10,12 +10,6 @@ import (
 	"strings"
 )
 
-// File is a file of settings.
-type File struct {
-	Name string
-	Data []byte
-}
-
 // Image is what the machine's image says before any user-data. Later files win.
 type Image struct {
 	Cloud    []File // cloud-init's, in /etc/cloud
@@ -151,4 +145,21 @@ func readDistro(root fs.FS) Distro {
 		}
 	}
 	return distro
+}
+
+// InContainer reports whether root is that of a running container.
+func InContainer(root fs.FS) bool {
+	_, err := fs.Stat(root, "run/systemd/container")
+	return err == nil
+}
+
+// ReadCommandLine returns the kernel's command line, or in a container that of its
+// first process. A root that is not running has none.
+func ReadCommandLine(root fs.FS) string {
+	name := "proc/cmdline"
+	if InContainer(root) {
+		name = "proc/1/cmdline"
+	}
+	data, _ := fs.ReadFile(root, name)
+	return strings.TrimSpace(strings.ReplaceAll(string(data), "\x00", " "))
 }

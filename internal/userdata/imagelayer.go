@@ -6,31 +6,45 @@ import (
 	"strings"
 )
 
+// File is a file of settings.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// imageSources is all that comes before vendor-data, in rising order of precedence.
+type imageSources struct {
+	// builtin stands in for a cloud.cfg that the image lacks.
+	builtin         string
+	cloud, landfall []File
+	commandLine     string
+	platform        []byte
+}
+
 // readImageLayer merges all that comes before vendor-data.
-func (l *loader) readImageLayer() *layer {
+func (l *loader) readImageLayer(from imageSources) *layer {
 	image := &layer{root: mapNode(position{})}
-	from := l.input.Image
-	cover := func(root *node, cure string) {
+	add := func(root *node, cure string) {
 		if root != nil {
-			image.root = image.cover(image.root, upgrade(root), cure)
+			image.root = cover(&image.report, image.root, upgrade(root), cure)
 		}
 	}
-	if !slices.ContainsFunc(from.Cloud, isMainFile) {
-		cover(l.readFile(fromCloudImage, File{"built-in settings", []byte(builtinSettings(from.Distro))}, &image.report), "")
+	if !slices.ContainsFunc(from.cloud, isMainFile) {
+		add(l.readFile(fromCloudImage, File{"built-in settings", []byte(from.builtin)}, &image.report), "")
 	}
-	cover(l.readCloudFiles(&image.report), "")
-	for _, file := range from.Landfall {
+	add(l.readCloudFiles(from.cloud, &image.report), "")
+	for _, file := range from.landfall {
 		root := l.readFile(fromLandfallImage, file, &image.report)
 		image.configured = image.configured || root != nil
-		if rules := image.fileRules(root); len(rules) > 0 {
-			image.root = image.mergeBy(rules, image.root, upgrade(root), "to keep both, use "+keepBoth)
+		if rules := fileRules(&image.report, root); len(rules) > 0 {
+			image.root = mergeBy(&image.report, rules, image.root, upgrade(root), "to keep both, use "+keepBoth)
 		} else {
-			cover(root, "to keep both, give that file "+keepBoth)
+			add(root, "to keep both, give that file "+keepBoth)
 		}
 	}
-	cover(readCommandLineSettings(from.CommandLine, &l.budget, &image.report), "to keep it, repeat it there")
-	if len(l.input.PlatformConfig) > 0 {
-		cover(l.readFile(fromPlatform, File{"the platform's settings", l.input.PlatformConfig}, &image.report), "to keep it, move it to landfall.steps")
+	add(readCommandLineSettings(from.commandLine, &l.budget, &image.report), "to keep it, repeat it there")
+	if len(from.platform) > 0 {
+		add(l.readFile(fromPlatform, File{"the platform's settings", from.platform}, &image.report), "to keep it, move it to landfall.steps")
 	}
 	return image
 }
@@ -46,9 +60,9 @@ func isMainFile(f File) bool {
 // readCloudFiles merges as cloud-init does: from the last file to the first, each
 // by its own merge_how into those after it. So with list(append), the commands
 // of the last file come first.
-func (l *loader) readCloudFiles(r *report) *node {
-	roots := make([]*node, len(l.input.Image.Cloud))
-	for i, file := range l.input.Image.Cloud {
+func (l *loader) readCloudFiles(files []File, r *report) *node {
+	roots := make([]*node, len(files))
+	for i, file := range files {
 		roots[i] = l.readCloudFile(file, r)
 	}
 	merged := mapNode(position{})
@@ -57,13 +71,13 @@ func (l *loader) readCloudFiles(r *report) *node {
 			continue
 		}
 		root = upgrade(root)
-		rules := r.fileRules(root)
+		rules := fileRules(r, root)
 		if len(rules) == 0 {
-			merged = r.cover(root, merged, "to keep both, give this file "+keepBoth)
+			merged = cover(r, root, merged, "to keep both, give this file "+keepBoth)
 			continue
 		}
 		ours := withLandfall(root, merged, overlay).get("landfall")
-		if merged = r.mergeBy(rules, merged, root, "to keep both, use "+keepBoth); ours != nil {
+		if merged = mergeBy(r, rules, merged, root, "to keep both, use "+keepBoth); ours != nil {
 			merged = merged.with("landfall", ours)
 		}
 	}
@@ -120,7 +134,7 @@ func (l *loader) renderFile(doc document, r *report) document {
 }
 
 // fileRules returns the merge rules of a file of the image, which may be nil.
-func (r *report) fileRules(root *node) mergeRules {
+func fileRules(r *report, root *node) mergeRules {
 	if root == nil {
 		return nil
 	}

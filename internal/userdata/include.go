@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// ErrNotFetched is how Input.Fetch leaves an include out with only a warning.
+// ErrNotFetched is how a fetch leaves an include out with only a warning.
 var ErrNotFetched = errors.New("it was not fetched")
 
 const maxURL = 64 << 10
@@ -49,8 +49,8 @@ func (r *reader) include(address string, once bool, at place, depth int) {
 		return
 	}
 	data, err := []byte(nil), ErrNotFetched
-	if r.input.Fetch != nil {
-		data, err = r.input.Fetch(r.ctx, address, once)
+	if r.fetch != nil {
+		data, err = r.fetch(r.ctx, address, once)
 	}
 	if errors.Is(err, ErrNotFetched) {
 		r.skipf(at, codeInclude, "what %s holds is not checked: %s", shown, redact(err.Error(), address))

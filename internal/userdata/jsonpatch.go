@@ -53,6 +53,7 @@ func splitPointer(pointer string) []string {
 	return steps
 }
 
+// lookUp returns the value at a path of keys and indexes, or nil.
 func lookUp(n *node, steps []string) *node {
 	for _, step := range steps {
 		if i, err := strconv.Atoi(step); n.is(list) && err == nil && i >= 0 && i < len(n.items) {

@@ -7,6 +7,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/landfall-agent/landfall/internal/userdata/jinja"
 )
 
 // Input is everything that configures a machine.
@@ -28,13 +31,32 @@ type Input struct {
 	Fetch func(ctx context.Context, url string, once bool) ([]byte, error)
 }
 
-// loader is the state of one Load.
-type loader struct {
-	ctx    context.Context
-	input  *Input
-	budget budget
-	// names are what templates see, once one has asked.
-	names map[string]any
+// loading is the state of one Load.
+type loading struct {
+	*loader
+	input *Input
+}
+
+// newLoading tells a loader the little that it must know of the machine and the keys.
+func newLoading(ctx context.Context, input *Input) loading {
+	topLevel := sync.OnceValue(func() fields {
+		return slices.DeleteFunc(fieldsOf(reflect.TypeFor[Config]()), func(f field) bool { return !f.stored() })
+	})
+	return loading{input: input, loader: newLoader(ctx, loaderOptions{
+		fetch: input.Fetch,
+		templateNames: sync.OnceValue(func() map[string]any {
+			names := TemplateNames(InstanceData(input.Instance, input.Image.Distro))
+			if input.Preview {
+				names["ds"] = jinja.Anything{}
+			}
+			return names
+		}),
+		isKey: func(key string) bool {
+			_, known := topLevel().named(key)
+			return known
+		},
+		rescueKeys: append(reportingKeys(), loginKeys()...),
+	})}
 }
 
 // Load merges and checks the input. The Config is never nil. If there is an
@@ -44,7 +66,7 @@ type loader struct {
 // since the user cannot fix it.
 func Load(ctx context.Context, input Input) (*Config, Findings) {
 	input.Name = cmp.Or(input.Name, "user-data")
-	l := loader{ctx: ctx, input: &input}
+	l := newLoading(ctx, &input)
 	var config *Config
 	var found report
 	found.guard(document{origin: fromUser, file: input.Name}.whole(), func() { config = l.load(&found) })
@@ -54,7 +76,7 @@ func Load(ctx context.Context, input Input) (*Config, Findings) {
 	config.PartialCause = cmp.Or(found.partial, brief(input.Image.Unreadable))
 	config.Partial = config.PartialCause != ""
 	config.Distro = input.Image.Distro
-	config.UserData, config.SharedWarnings = input.UserData, found.sharedWarnings()
+	config.UserData, config.SharedWarnings = input.UserData, sharedWarnings(&found)
 	if len(input.VendorData) > 0 {
 		config.RawVendorData = input.VendorData[0]
 	}
@@ -62,10 +84,14 @@ func Load(ctx context.Context, input Input) (*Config, Findings) {
 	return config, found.findings()
 }
 
-func (l *loader) load(findings *report) *Config {
-	image := l.readImageLayer()
+func (l loading) load(findings *report) *Config {
+	from := l.input.Image
+	image := l.readImageLayer(imageSources{
+		builtin: builtinSettings(from.Distro), cloud: from.Cloud, landfall: from.Landfall,
+		commandLine: from.CommandLine, platform: l.input.PlatformConfig,
+	})
 	// The user's is read before the vendors', which get what it leaves of the budget.
-	user := l.readLayer(fromUser, l.input.Name, l.input.UserData)
+	user := l.readGivenLayer(fromUser, l.input.Name, l.input.UserData)
 	if l.input.Preview && strings.TrimSpace(cleanText(string(l.input.UserData))) == "" {
 		user.warnf(place{position: user.root.position}, codeNoEffect, "the file is empty")
 	}
@@ -91,7 +117,14 @@ func (l *loader) load(findings *report) *Config {
 	return config
 }
 
-func (l *loader) readVendorLayers(settings *node) []*layer {
+// readGivenLayer reads user-data or vendor-data.
+func (l loading) readGivenLayer(from origin, name string, data []byte) *layer {
+	given := l.readLayer(from, name, data)
+	given.root = dropImageKeys(&given.report, given.root, reflect.TypeFor[Config](), place{})
+	return given
+}
+
+func (l loading) readVendorLayers(settings *node) []*layer {
 	var vendors []*layer
 	for i, data := range l.input.VendorData {
 		key, name := "vendor_data", "vendor-data"
@@ -99,20 +132,20 @@ func (l *loader) readVendorLayers(settings *node) []*layer {
 			key, name = "vendor_data2", "vendor-data2"
 		}
 		if len(data) > 0 && !settings.get(key).get("enabled").isFalse() {
-			vendors = append(vendors, l.readLayer(fromVendor, name, data))
+			vendors = append(vendors, l.readGivenLayer(fromVendor, name, data))
 		}
 	}
 	return vendors
 }
 
 // build merges layers, the later over the earlier, and decodes the result.
-func (l *loader) build(layers []*layer) (*Config, *report) {
+func (l loading) build(stack []*layer) (*Config, *report) {
 	var found report
 	var scripts, boothooks []Script
 	root := mapNode(position{})
-	for _, next := range layers {
+	for _, next := range stack {
 		found.take(&next.report)
-		root = found.cover(root, next.root, "to keep it, repeat it there")
+		root = cover(&found, root, next.root, "to keep it, repeat it there")
 		scripts, boothooks = appendScripts(scripts, next.scripts), appendScripts(boothooks, next.boothooks)
 	}
 	config, d := decodeConfig(root)
@@ -123,13 +156,6 @@ func (l *loader) build(layers []*layer) (*Config, *report) {
 	}
 	found.take(&d.report)
 	return config, &found
-}
-
-// cover lays upper over lower, and warns of what is lost.
-func (r *report) cover(lower, upper *node, cure string) *node {
-	merged := withLandfall(lower, upper, overlay)
-	r.warnOfDropped(lower, upper, merged, cure)
-	return merged
 }
 
 func decodeConfig(root *node) (*Config, *decoder) {

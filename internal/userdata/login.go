@@ -98,7 +98,7 @@ func soundLogin(entry *node, onVolume func(home string) bool) *node {
 // mayHoldVolume returns a test of whether the layer may put a volume at or above
 // a directory. It goes by the text, since the volume may be in the very part that
 // does not parse, and says yes where it cannot know.
-func (l *layer) mayHoldVolume() func(dir string) bool {
+func mayHoldVolume(l *layer) func(dir string) bool {
 	const mostPaths = 10_000
 	paths := map[string]bool{}
 	for _, text := range l.texts {

@@ -106,7 +106,7 @@ func overlayEntry(lower, upper *node, alternatives ...string) *node {
 const keepBoth = "merge_how: list(append)+dict(no_replace,recurse_list)+str()"
 
 // warnOfDropped warns of the commands and files that a or b gave and merged lacks.
-func (r *report) warnOfDropped(a, b, merged *node, cure string) {
+func warnOfDropped(r *report, a, b, merged *node, cure string) {
 	for _, key := range []string{"bootcmd", "runcmd", "write_files", "snap.commands"} {
 		path := strings.Split(key, ".")
 		first, second := lookUp(a, path), lookUp(b, path)
@@ -142,14 +142,9 @@ func missing(given, kept *node) []*node {
 	return slices.DeleteFunc(lost, func(item *node) bool { return equal[item.hash(seed)] })
 }
 
-// hash is the same for values that differ only in their places and the order of their keys.
-func (n *node) hash(seed maphash.Seed) uint64 {
-	sum := maphash.String(seed, n.text)
-	for _, item := range n.items {
-		sum = maphash.Comparable(seed, [2]uint64{sum, item.hash(seed)})
-	}
-	for _, p := range n.pairs {
-		sum += maphash.Comparable(seed, [2]uint64{maphash.String(seed, p.key), p.value.hash(seed)})
-	}
-	return sum
+// cover lays upper over lower, and warns of what is lost.
+func cover(r *report, lower, upper *node, cure string) *node {
+	merged := withLandfall(lower, upper, overlay)
+	warnOfDropped(r, lower, upper, merged, cure)
+	return merged
 }

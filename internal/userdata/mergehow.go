@@ -30,14 +30,14 @@ func rulesPlace(root *node) place {
 }
 
 // mergeBy merges the document next into sofar by next's own rules, and warns of what is lost.
-func (r *report) mergeBy(rules mergeRules, sofar, next *node, cure string) *node {
+func mergeBy(r *report, rules mergeRules, sofar, next *node, cure string) *node {
 	at := rulesPlace(next)
 	next = next.without("merge_how", "merge_type")
 	merged := withLandfall(sofar, next, rules.merge)
 	if rules["dict"] == nil {
 		r.skipf(at, codeNoEffect, "the merge rules have no dict(), so what they come with is not applied, as in cloud-init; add +dict(recurse_list)")
 	} else {
-		r.warnOfDropped(sofar, next, merged, cure)
+		warnOfDropped(r, sofar, next, merged, cure)
 	}
 	return merged
 }

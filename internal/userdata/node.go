@@ -1,6 +1,7 @@
 package userdata
 
 import (
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,8 +9,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// kind is the shape of a node.
 type kind int
 
+// The kinds of node.
 const (
 	scalar kind = iota
 	list
@@ -29,24 +32,30 @@ type node struct {
 	pairs []pair
 }
 
+// pair is an entry of a mapping, at the position of its key.
 type pair struct {
 	key string
 	position
 	value *node
 }
 
+// textNode returns a scalar that is text, whatever it looks like.
 func textNode(at position, text string) *node { return &node{position: at, text: text} }
 
+// listNode returns a list.
 func listNode(at position, items ...*node) *node {
 	return &node{position: at, kind: list, items: items}
 }
 
+// mapNode returns a mapping.
 func mapNode(at position, pairs ...pair) *node {
 	return &node{position: at, kind: mapping, pairs: pairs}
 }
 
+// is reports whether n is there and of kind k.
 func (n *node) is(k kind) bool { return n != nil && n.kind == k }
 
+// isNull reports whether the value is absent or null.
 func (n *node) isNull() bool {
 	return n == nil || n.plain && slices.Contains([]string{"", "~", "null", "Null", "NULL"}, n.text)
 }
@@ -59,6 +68,7 @@ func (n *node) find(key string) int {
 	return slices.IndexFunc(n.pairs, func(p pair) bool { return p.key == key })
 }
 
+// get returns the value of a mapping's key, or nil.
 func (n *node) get(key string) *node {
 	if i := n.find(key); i >= 0 {
 		return n.pairs[i].value
@@ -80,6 +90,7 @@ func (n *node) with(key string, value *node) *node {
 	return result
 }
 
+// without returns a mapping like n that lacks keys.
 func (n *node) without(keys ...string) *node {
 	return mapNode(n.position, slices.DeleteFunc(slices.Clone(n.pairs), func(p pair) bool {
 		return slices.Contains(keys, p.key)
@@ -111,6 +122,7 @@ func (n *node) boolean() (value, ok bool) {
 	return false, false
 }
 
+// isFalse reports whether the value is one of the words for false.
 func (n *node) isFalse() bool {
 	value, ok := n.boolean()
 	return ok && !value
@@ -180,6 +192,7 @@ func (n *node) yaml() *yaml.Node {
 	return out
 }
 
+// describe names the value's type, for a message.
 func (n *node) describe() string {
 	switch {
 	case n.isNull():
@@ -195,4 +208,16 @@ func (n *node) describe() string {
 		return "a number"
 	}
 	return "text"
+}
+
+// hash is the same for values that differ only in their places and the order of their keys.
+func (n *node) hash(seed maphash.Seed) uint64 {
+	sum := maphash.String(seed, n.text)
+	for _, item := range n.items {
+		sum = maphash.Comparable(seed, [2]uint64{sum, item.hash(seed)})
+	}
+	for _, p := range n.pairs {
+		sum += maphash.Comparable(seed, [2]uint64{maphash.String(seed, p.key), p.value.hash(seed)})
+	}
+	return sum
 }

@@ -9,16 +9,10 @@ import (
 	"unicode"
 )
 
+// errTooLarge means that data unpacks to more than its limit.
 var errTooLarge = errors.New("over 16 MiB unpacked")
 
-// Unpack returns user-data as it is, or unpacked if it is gzip.
-func Unpack(data []byte) string {
-	if text, err := gunzip(string(data), MaxSize); err == nil {
-		return text
-	}
-	return string(data)
-}
-
+// isGzip reports whether data starts as gzip does.
 func isGzip(data string) bool { return strings.HasPrefix(data, "\x1f\x8b") }
 
 // gunzip unpacks at most limit bytes. With an error it returns what it had
@@ -79,6 +73,7 @@ func decodeLooseBase64(text string, r *report, at place) (string, error) {
 	return string(loose), err
 }
 
+// isAlphanumeric reports whether c is an ASCII letter or digit.
 func isAlphanumeric(c rune) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 )
 
@@ -57,19 +56,6 @@ type part struct {
 	guessed bool
 }
 
-// layer is what one source of settings comes to.
-type layer struct {
-	report
-	root               *node
-	scripts, boothooks []Script
-	// rescued is what salvage needs of the parts that do not parse.
-	rescued *node
-	// texts are the parts that were meant as cloud-config, parsed or not.
-	texts []string
-	// configured marks an image with settings for Landfall.
-	configured bool
-}
-
 // reader unpacks one user-data or vendor-data into a layer.
 type reader struct {
 	layer
@@ -79,6 +65,7 @@ type reader struct {
 	including []string
 }
 
+// readLayer unpacks and merges one user-data or vendor-data.
 func (l *loader) readLayer(from origin, name string, data []byte) *layer {
 	doc := document{origin: from, file: name, text: string(data), budget: &l.budget}
 	r := reader{loader: l, layer: layer{root: mapNode(doc.at(1, 1)), rescued: mapNode(doc.at(1, 1))}}
@@ -86,7 +73,7 @@ func (l *loader) readLayer(from origin, name string, data []byte) *layer {
 		if r.admit(doc.whole(), 0, len(doc.text)) {
 			r.readPart(part{document: doc}, 0)
 		}
-		r.root = r.dropImageKeys(upgrade(r.root), reflect.TypeFor[Config](), place{})
+		r.root = upgrade(r.root)
 	})
 	return &r.layer
 }
@@ -177,12 +164,8 @@ func (r *reader) readLeaf(p part) {
 		r.readTemplate(p)
 	case typeScript:
 		r.addScript(p, "")
-	case typeScript + "-per-boot":
-		r.addScript(p, PerBoot)
-	case typeScript + "-per-instance":
-		r.addScript(p, PerInstance)
-	case typeScript + "-per-once":
-		r.addScript(p, PerOnce)
+	case typeScript + "-per-boot", typeScript + "-per-instance", typeScript + "-per-once":
+		r.addScript(p, strings.TrimPrefix(p.mediaType, typeScript+"-per-"))
 	case typeBoothook:
 		if text := strings.TrimLeft(p.text, " \t\n"); detect(text) == typeBoothook {
 			p.text = text[len("#cloud-boothook"):]

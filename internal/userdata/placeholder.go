@@ -39,18 +39,18 @@ var variablePattern = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // warnOfPlaceholders finds what Terraform, another template or a person was to fill in.
-func (r *report) warnOfPlaceholders(n *node, at place, scope placeholderScope) {
+func (d *decoder) warnOfPlaceholders(n *node, at place, scope placeholderScope) {
 	if scope == nowhere {
 		return
 	}
 	for _, p := range n.pairs {
-		r.warnOfPlaceholders(p.value, at.child(p.key, p.position), scope.within(p.key, at.key == ""))
+		d.warnOfPlaceholders(p.value, at.child(p.key, p.position), scope.within(p.key, at.key == ""))
 	}
 	for i, item := range n.items {
-		r.warnOfPlaceholders(item, at.item(i, item.position), scope)
+		d.warnOfPlaceholders(item, at.item(i, item.position), scope)
 	}
 	if at.origin != fromCloudImage && hasPlaceholder(strings.TrimSpace(n.text), scope) {
-		r.warnf(at, codePlaceholder, "has a placeholder that was never filled in, and is used as it is written; render the template first, or write the value")
+		d.warnf(at, codePlaceholder, "has a placeholder that was never filled in, and is used as it is written; render the template first, or write the value")
 	}
 }
 

@@ -41,11 +41,13 @@ const (
 // maxFindings bounds the findings of each severity, since they all reach the status.
 const maxFindings = 200
 
+// maxMessage bounds the bytes of a message, and of a key that it quotes.
 const maxMessage = 400
 
 // origin is who wrote a document, in rising order of precedence.
 type origin int
 
+// The origins of documents.
 const (
 	fromCloudImage origin = iota
 	fromLandfallImage
@@ -67,6 +69,7 @@ type place struct {
 	key string
 }
 
+// child is the place of a key below p.
 func (p place) child(name string, at position) place {
 	// Every value below gets a copy of the name.
 	name = name[:min(len(name), maxMessage)]
@@ -76,10 +79,12 @@ func (p place) child(name string, at position) place {
 	return place{at, name}
 }
 
+// item is the place of an entry of the list at p.
 func (p place) item(index int, at position) place {
 	return place{at, fmt.Sprintf("%s[%d]", p.key, index)}
 }
 
+// entry is a finding in a report.
 type entry struct {
 	Finding
 	origin origin
@@ -112,10 +117,12 @@ type report struct {
 	stopped bool
 }
 
+// errorf reports an error.
 func (r *report) errorf(at place, code, format string, args ...any) {
 	r.keep(newEntry(at, Error, code, fmt.Sprintf(format, args...)))
 }
 
+// warnf reports a warning.
 func (r *report) warnf(at place, code, format string, args ...any) {
 	r.keep(newEntry(at, Warning, code, fmt.Sprintf(format, args...)))
 }
@@ -133,6 +140,7 @@ func (r *report) skipf(at place, code, format string, args ...any) {
 	r.keep(newEntry(at, Warning, code, fmt.Sprintf(format, args...)).skip(""))
 }
 
+// keep adds a finding, unless it is known or there are too many.
 func (r *report) keep(e entry) {
 	if r.partial == "" && (e.skipped || e.Severity == Error) {
 		r.partial = e.Text()
@@ -151,6 +159,7 @@ func (r *report) keep(e entry) {
 	r.entries = append(r.entries, e)
 }
 
+// take adds the findings of another report.
 func (r *report) take(other *report) {
 	r.partial = cmp.Or(r.partial, other.partial)
 	for _, e := range other.entries {
@@ -158,24 +167,12 @@ func (r *report) take(other *report) {
 	}
 }
 
+// errors returns the errors alone.
 func (r *report) errors() []entry {
 	return slices.DeleteFunc(slices.Clone(r.entries), func(e entry) bool { return e.Severity != Error })
 }
 
-// sharedWarnings returns the warnings that cloud-init is sure to give as well.
-func (r *report) sharedWarnings() []string {
-	var shared []string
-	for _, e := range r.entries {
-		top, _, _ := strings.Cut(e.Key, ".")
-		unchecked := slices.Contains([]string{"landfall", "system_info", "ssh", "vendor_data2"}, top)
-		same := e.Code == codeUnknownKey && !unchecked || e.Code == codeUnknownFormat || e.Code == codeTemplate
-		if same && e.Severity == Warning && e.origin == fromUser {
-			shared = append(shared, e.Text())
-		}
-	}
-	return shared
-}
-
+// findings returns all that was reported, in the order of files and lines.
 func (r *report) findings() Findings {
 	firstSeen := map[string]int{}
 	for i, e := range slices.Backward(r.entries) {

@@ -5,6 +5,19 @@ import (
 	"strings"
 )
 
+// Script is a part of user-data or vendor-data that is a program.
+type Script struct {
+	// Name is a safe file name, unique among the user's or the vendor's scripts.
+	Name    string
+	Content string
+	// Per is empty for an ordinary script, and "boot", "instance" or "once"
+	// for a part of type text/x-shellscript-per-*.
+	Per    string
+	Vendor bool
+}
+
+const maxScriptName = 100
+
 func (r *reader) addScript(p part, per string) {
 	script := newScript(p, r.scripts)
 	script.Per = per
@@ -32,7 +45,7 @@ func scriptName(filename string, others []Script) string {
 		}
 		return -1
 	}, filename)
-	if base = base[:min(len(base), maxNameLength)]; strings.Trim(base, ".") == "" {
+	if base = base[:min(len(base), maxScriptName)]; strings.Trim(base, ".") == "" {
 		base = "part"
 	}
 	taken := map[string]bool{"runcmd": true}

@@ -2,15 +2,12 @@ package userdata
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
+	"maps"
+	"slices"
 	"strings"
-	"sync"
 
 	"github.com/landfall-agent/landfall/internal/userdata/jinja"
 )
-
-var basicVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}|\$\w+`) })
 
 // templateKind returns KIND if the text starts with "## template: KIND".
 func templateKind(text string) string {
@@ -23,42 +20,13 @@ func templateKind(text string) string {
 	return strings.TrimSpace(kind)
 }
 
-// Render fills in one of cloud-init's templates: Jinja after a first line of
-// "## template: jinja", and otherwise $name and ${name}. In that form a name
-// that vars lacks stays as it is written.
-func Render(text string, vars map[string]any) (string, error) {
-	kind := templateKind(text)
-	if kind != "" {
-		_, text, _ = strings.Cut(text, "\n")
-	}
-	if kind == "jinja" {
-		result, err := jinja.Render(text, vars)
-		if err != nil {
-			return "", fmt.Errorf("cannot render the template: %w", err)
-		}
-		return result.Text, nil
-	}
-	return basicVariable().ReplaceAllStringFunc(text, func(variable string) string {
-		if value, ok := vars[strings.Trim(variable, "${}")]; ok {
-			return fmt.Sprint(value)
-		}
-		return variable
-	}), nil
-}
-
 // render fills in a Jinja template with the instance's data. Its findings go to r.
 func (l *loader) render(doc document, r *report) (document, bool) {
 	if trimmed := trimLeadingSpace(doc); templateKind(trimmed.text) != "" {
 		_, doc.text, _ = strings.Cut(trimmed.text, "\n")
 		doc.offset = trimmed.offset + 1
 	}
-	if l.names == nil {
-		l.names = TemplateNames(InstanceData(l.input.Instance, l.input.Image.Distro))
-		if l.input.Preview {
-			l.names["ds"] = jinja.Anything{}
-		}
-	}
-	result, err := l.budget.templates.Render(doc.text, l.names)
+	result, err := l.budget.templates.Render(doc.text, l.templateNames())
 	if failure, ok := errors.AsType[*jinja.Error](err); ok {
 		errorf := r.errorf
 		if l.budget.templates.Spent() {
@@ -69,7 +37,7 @@ func (l *loader) render(doc document, r *report) (document, bool) {
 	}
 	for _, missing := range result.Missing {
 		r.warnf(doc.line(missing.Line), codeTemplate, "%s is undefined, and becomes %s%[1]s%[3]s",
-			brief(missing.Name), jinja.MissingPrefix, didYouMean(brief(missing.Name), sortedKeys(l.names)))
+			brief(missing.Name), jinja.MissingPrefix, didYouMean(brief(missing.Name), slices.Sorted(maps.Keys(l.templateNames()))))
 	}
 	doc.text, doc.lines = result.Text, result.Lines
 	return doc, true
@@ -79,7 +47,7 @@ func (r *reader) readTemplate(p part) {
 	rendered, ok := r.render(p.document, &r.report)
 	if !ok {
 		r.texts = append(r.texts, p.text)
-		r.rescued = withLandfall(r.rescued, rescue(p.document), overlay)
+		r.rescued = withLandfall(r.rescued, r.rescue(p.document), overlay)
 		return
 	}
 	if !r.spend(unpackedBytes, max(len(rendered.text)-len(p.text), 0), p.start()) {

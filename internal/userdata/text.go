@@ -28,3 +28,14 @@ func firstInvalidLine(text string) int {
 	}
 	return number
 }
+
+// splitAt returns the pieces of text that are not blank, trimmed.
+func splitAt(text, separator string) []string {
+	var pieces []string
+	for piece := range strings.SplitSeq(text, separator) {
+		if piece = strings.TrimSpace(piece); piece != "" {
+			pieces = append(pieces, piece)
+		}
+	}
+	return pieces
+}

@@ -33,6 +33,7 @@ func (doc document) whole() place {
 	return place{position: position{origin: doc.origin, file: doc.file}}
 }
 
+// at is the position in the file of a line and column of the text.
 func (doc document) at(line, column int) position {
 	if len(doc.lines) > 0 {
 		line = doc.lines[min(max(line, 1), len(doc.lines))-1]
@@ -40,6 +41,7 @@ func (doc document) at(line, column int) position {
 	return position{doc.origin, doc.file, doc.offset + line, column}
 }
 
+// line is the place where a line of the text starts.
 func (doc document) line(line int) place { return place{position: doc.at(line, 1)} }
 
 // start is the place of the first line that is not blank.
@@ -211,4 +213,18 @@ func (b *builder) inherit(value *node) []pair {
 		pairs = append(pairs, parent.pairs...)
 	}
 	return pairs
+}
+
+// parseSettings parses a document that must be a mapping. It returns nil if there is none.
+func parseSettings(doc document, r *report) *node { return asSettings(parseYAML(doc, r), r) }
+
+// asSettings returns root if it is a mapping, and else reports it.
+func asSettings(root *node, r *report) *node {
+	if root == nil || root.kind == mapping {
+		return root
+	}
+	if reported := root.plain && hasStrayNoBreakSpace(root.text); !reported {
+		r.errorf(place{position: root.position}, codeWrongType, "cloud-config is a mapping of 'key: value' lines, not %s", root.describe())
+	}
+	return nil
 }
