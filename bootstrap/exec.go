@@ -33,8 +33,8 @@ type Command struct {
 	Tee string
 }
 
-// Exec runs a command in a transient unit of its own (but see Step.SharesUnit), with
-// no standard input and with its output in the step's log. It returns when the
+// Exec runs a command in a transient unit of its own, with no standard input and
+// with its output in the step's log. It returns when the
 // command's main process has ended; daemons that it started stay. A failure is an
 // *ExitError, ErrInterrupted, or the reason why the command could not start.
 func (t *Task) Exec(ctx context.Context, c Command) error {
@@ -116,10 +116,7 @@ func (t *Task) await(ctx context.Context, j job) error {
 	}
 	defer bell.Close()
 	defer context.AfterFunc(ctx, func() { _ = bell.Close() })()
-	shared := t.offerToShare(ctx, j)
-	defer func() { shared.dismiss() }()
-	handed := t.handOver(ctx, j, shared)
-	if !handed && !j.taken() {
+	if !j.taken() {
 		if err := t.startUnit(ctx, j); err != nil {
 			return err
 		}
@@ -128,10 +125,6 @@ func (t *Task) await(ctx context.Context, j job) error {
 
 	for gone := false; ; {
 		if outcome, found := j.outcome(); found {
-			if outcome.Stays && shared != nil {
-				t.runner.keepSpare(shared)
-				shared = nil
-			}
 			return t.accept(outcome)
 		} else if gone {
 			return fmt.Errorf("%w: its unit was killed", ErrInterrupted)
@@ -143,14 +136,6 @@ func (t *Task) await(ctx context.Context, j job) error {
 		}
 		if reason, err := os.ReadFile(j.file(stalledFile)); err == nil {
 			t.Progress(string(reason))
-		}
-		if handed && j.waiting() {
-			// The shared unit may have ended. If it is only slow, one of the two takes the job.
-			shared.dismiss()
-			shared, handed = nil, false
-			if err := t.startUnit(ctx, j); err != nil && !j.taken() {
-				return err
-			}
 		}
 		gone = err != nil && t.abandoned(ctx, j)
 	}

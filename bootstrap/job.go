@@ -29,10 +29,6 @@ const (
 	bellFile = "bell"
 	// stalledFile names the disk that the supervisor waits for after the command.
 	stalledFile = "stalled"
-	// nextFile is a FIFO on which the supervisor may be given another job's directory.
-	nextFile = "next"
-	// unitFile names the unit of an earlier job, to which this one was given.
-	unitFile = "unit"
 )
 
 // job is the directory through which a Task and a supervisor agree on one
@@ -60,8 +56,6 @@ type outcome struct {
 	Signal  syscall.Signal `json:"signal,omitempty"`
 	// Stopped is set when the unit was told to stop before the command had ended.
 	Stopped bool `json:"stopped,omitempty"`
-	// Stays is set when the supervisor waits for another job.
-	Stays bool `json:"stays,omitempty"`
 	// Problem is why the command did not start, or its writes did not reach the disk.
 	Problem  string    `json:"problem,omitempty"`
 	Warnings []Warning `json:"warnings,omitempty"`
@@ -128,11 +122,6 @@ func (j *job) take() (*os.File, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
-}
-
-func (j job) waiting() bool {
-	_, err := os.Stat(j.file(orderFile))
-	return err == nil
 }
 
 func (j job) taken() bool {

@@ -45,11 +45,13 @@ func (j *journal) load(now epoch) error {
 		return err
 	}
 	defer root.Close()
-	if _, err := root.Lstat(j.dir); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	data, err := durable.ReadIn(root, filepath.Join(j.dir, journalFile), maxJournalSize)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) {
+		// Asked second, or a directory that is moved away in between would look damaged.
+		if _, err := root.Lstat(j.dir); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+	} else if err != nil {
 		return err
 	}
 	records, whole, err := decodeJournal(data)

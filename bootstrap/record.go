@@ -67,9 +67,11 @@ type epoch struct{ instance, boot string }
 
 // holds reports whether an old record still speaks for a step.
 func (r record) holds(step Step, now epoch) bool {
-	outlivesInstance := step.Per == PerVolume || step.Per == PerOnce
-	followsText := step.Per == PerChange || r.Provisional
+	outlivesInstance := step.Per == PerVolume || step.Per == PerOnce || step.Per == PerImage
+	followsText := step.Per == PerChange || step.Per == PerImage || r.Provisional
 	switch {
+	case step.Per == PerImage && r.Instance != now.instance && r.State != Done:
+		return false // what went wrong on one machine, or was excused there, says nothing of the image
 	case step.Per == PerBoot && r.Boot != now.boot:
 		return false
 	case r.Instance != now.instance && !outlivesInstance:
@@ -99,6 +101,7 @@ func (r record) result(step Step, now epoch) Result {
 		Attempts: r.Attempts, Duration: r.Duration, Warnings: r.Warnings,
 		Due:     r.due(step, now),
 		Changed: r.State == Done && r.Digest != step.digest(),
+		Mended:  (r.State == Failed || r.State == Interrupted) && r.Digest != step.digest(),
 	}
 	if result.Due && (r.State != Running || r.Boot != now.boot) {
 		result.State = Pending

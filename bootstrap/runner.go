@@ -13,6 +13,7 @@ import (
 
 const (
 	journalDir       = "journal"
+	imageJournalDir  = "image/journal"
 	volumeJournalDir = ".landfall/journal"
 )
 
@@ -45,7 +46,9 @@ type Runner struct {
 	config  Config
 	now     epoch
 	flusher *flusher
-	spare   atomic.Pointer[sharedUnit]
+	// starting is held while a unit is being started.
+	starting       chan struct{}
+	optionalMounts atomic.Pointer[[]string]
 
 	// volumesMu stands apart from mu, so that a hung volume holds up no step that
 	// keeps its record elsewhere.
@@ -54,13 +57,14 @@ type Runner struct {
 	mu sync.Mutex
 	// PerBoot records are kept in RunDir, so that they cost no disk write and a
 	// full disk does not hold up a later boot.
-	disk, boot *journal
+	disk, boot, image *journal
 }
 
 // Open reads the journals. Damage is no error here: it shows in the Result of
 // each step whose record may have been lost.
 func Open(config Config) (*Runner, error) {
-	r := &Runner{config: config, flusher: newFlusher(), now: epoch{instance: config.InstanceID, boot: config.BootID}}
+	r := &Runner{config: config, flusher: newFlusher(), starting: make(chan struct{}, 1), now: epoch{instance: config.InstanceID, boot: config.BootID}}
+	r.SetOptionalMounts(config.OptionalMounts)
 	var err error
 	if r.now.boot == "" {
 		if r.now.boot, err = host.BootID(); err != nil {
@@ -76,7 +80,21 @@ func Open(config Config) (*Runner, error) {
 	if r.boot, err = openJournal(config.RunDir, journalDir, r.now); err != nil {
 		return nil, err
 	}
+	if r.image, err = openJournal(config.StateDir, imageJournalDir, r.now); err != nil {
+		return nil, err
+	}
 	return r, nil
+}
+
+// SetOptionalMounts replaces Config.OptionalMounts.
+func (r *Runner) SetOptionalMounts(paths []string) { r.optionalMounts.Store(&paths) }
+
+// Recorded reports whether the step has a record of this instance, whatever its Text was.
+func (r *Runner) Recorded(step Step) bool {
+	r.lockOf(step).Lock()
+	defer r.lockOf(step).Unlock()
+	j, err := r.journalOf(step)
+	return err == nil && j.records[key{kindStep, step.Name}].State != "" && j.records[key{kindStep, step.Name}].Instance == r.now.instance
 }
 
 // Inspect returns where a step stands, and changes nothing.
@@ -107,6 +125,14 @@ func (r *Runner) Retry(step Step) error {
 func (r *Runner) Skip(step Step, reason string) error {
 	return r.overrule(step, Skipped, "step_skipped", reason)
 }
+
+// Withhold is Skip for a step that nobody has asked to skip. Its code is CodeWithheld.
+func (r *Runner) Withhold(step Step, reason string) error {
+	return r.overrule(step, Skipped, CodeWithheld, reason)
+}
+
+// CodeWithheld is the code of a step after Withhold.
+const CodeWithheld = "step_withheld"
 
 // Mend closes the matter of a damaged journal once each of steps, which are all
 // the machine's steps, has a record again. A step added later then runs as usual.
@@ -155,6 +181,8 @@ func (r *Runner) journalOf(step Step) (*journal, error) {
 	switch step.Per {
 	case PerBoot:
 		return r.boot, nil
+	case PerImage:
+		return r.image, nil
 	case PerVolume:
 		return openJournal(step.VolumePath, volumeJournalDir, r.now)
 	default:

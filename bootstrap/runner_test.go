@@ -88,6 +88,7 @@ func TestFrequencies(t *testing.T) {
 	for per, want := range map[Frequency][4]int{
 		PerInstance: {1, 1, 1, 2},
 		PerBoot:     {1, 2, 3, 4},
+		PerImage:    {1, 1, 2, 2},
 		PerChange:   {1, 1, 2, 3},
 		PerOnce:     {1, 1, 1, 1},
 		PerVolume:   {1, 1, 1, 1},
@@ -293,7 +294,7 @@ func TestStepIsNotDoneIfItsWritesCannotBeFlushed(t *testing.T) {
 		t.Errorf("reason = %q", result.Reason)
 	}
 
-	r.config.OptionalMounts = []string{"/cache"}
+	r.SetOptionalMounts([]string{"/cache"})
 	if result := m.expect(r, m.step("unrelated"), Done, 1); len(result.Warnings) != 1 {
 		t.Errorf("warnings = %v", result.Warnings)
 	}

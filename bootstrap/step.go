@@ -24,6 +24,9 @@ const (
 	PerVolume Frequency = "volume"
 	// PerOnce holds for as long as the journal does, whatever the instance.
 	PerOnce Frequency = "once"
+	// PerImage holds for the root filesystem, on any instance, until the step's Text
+	// changes. Its record is kept apart, so that it can outlast the rest of StateDir.
+	PerImage Frequency = "image"
 )
 
 // Policy says what becomes of a step that began and never ended.
@@ -61,8 +64,7 @@ type Step struct {
 	// CommandsOnly says that Run writes nothing but through Task.Exec, so that the
 	// flush after each command serves for the step too.
 	CommandsOnly bool
-	// SharesUnit lets a command use the unit of the one just before it, if that had
-	// SharesUnit too, ended at once and left no process. The unit keeps its name.
+	// SharesUnit has no effect.
 	SharesUnit bool
 	// Run does the work. If the process or the machine dies meanwhile, Run is
 	// entered again: see Task.Resumed. What its errors say is shown to everyone.
@@ -100,6 +102,8 @@ type Result struct {
 	Due bool
 	// Changed is set when the step is done, but with another Text.
 	Changed bool
+	// Mended is set when the step has failed or was interrupted, but with another Text.
+	Mended bool
 	// Reboot is set when the step waits for the caller to reboot the machine.
 	Reboot bool
 }

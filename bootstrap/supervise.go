@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,36 +18,26 @@ import (
 // Supervise is the main process of a command's unit; see Config.Supervisor. It runs
 // the command, logs what it prints and records how it ended. It then stays for as
 // long as any daemon that the command started, so that those never write to a
-// broken pipe, or for the next command of Step.SharesUnit. It takes over the
-// process's signals and children.
+// broken pipe. It takes over the process's signals and children.
 func Supervise(ctx context.Context, jobDir string) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGWINCH)
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("cannot adopt the command's orphans: %w", err)
 	}
-	for jobDir != "" {
-		invitation, err := job{dir: jobDir}.run(ctx, signals)
-		if invitation == nil {
-			return err
-		}
-		jobDir = awaitNext(invitation, signals)
-	}
-	return nil
+	return job{dir: jobDir}.run(ctx, signals)
 }
 
-// run returns an invitation if the supervisor is to stay.
-func (j job) run(ctx context.Context, signals <-chan os.Signal) (invitation *os.File, err error) {
+func (j job) run(ctx context.Context, signals <-chan os.Signal) error {
 	claim, err := j.take()
 	if err != nil {
-		return nil, fmt.Errorf("cannot take the job, which may have run already: %w", err)
+		return fmt.Errorf("cannot take the job, which may have run already: %w", err)
 	}
 	defer claim.Close()
 
-	began := time.Now()
 	process, output, err := j.order.Command.Start(ctx)
 	if err != nil {
-		return nil, j.publish(ctx, outcome{Problem: err.Error()})
+		return j.publish(ctx, outcome{Problem: err.Error()})
 	}
 	defer output.Close()
 	defer func() { _ = process.Release() }()
@@ -69,17 +58,13 @@ func (j job) run(ctx context.Context, signals <-chan os.Signal) (invitation *os.
 	default:
 		result.Code = status.ExitStatus()
 	}
-	if result.err() == nil {
-		invitation = j.invitation(time.Since(began))
-		result.Stays = invitation != nil
-	}
 	if j.withdrawn() {
 		logs = io.Discard
-	} else if err = j.publish(ctx, result); err == nil && result.Stays {
-		return invitation, nil
+	} else {
+		err = j.publish(ctx, result)
 	}
 	host.CopyWhile(logs, output, func() { _, _ = reapUntil(0) }) // no child has pid 0: this ends with the last one
-	return nil, err
+	return err
 }
 
 type untilWithdrawn struct {
@@ -102,12 +87,6 @@ func reapUntil(pid int) (syscall.WaitStatus, error) {
 			return status, err
 		}
 	}
-}
-
-// hasChildren counts orphans too, which this process adopts, and those that it has yet to reap.
-func hasChildren() bool {
-	_, err := syscall.Wait4(-1, nil, syscall.WNOHANG|syscall.WALL, nil)
-	return !errors.Is(err, syscall.ECHILD)
 }
 
 // toldToStop reports whether SIGTERM has been sent. A script that traps it may

@@ -79,7 +79,7 @@ func (t *Task) crashed() bool {
 }
 
 func (t *Task) optionalMounts() []string {
-	return slices.DeleteFunc(slices.Clone(t.runner.config.OptionalMounts), func(path string) bool { return path == t.step.VolumePath })
+	return slices.DeleteFunc(slices.Clone(*t.runner.optionalMounts.Load()), func(path string) bool { return path == t.step.VolumePath })
 }
 
 func (t *Task) sameBoot() bool { return t.record.Boot == t.runner.now.boot }

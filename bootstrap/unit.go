@@ -2,12 +2,15 @@ package bootstrap
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/steplog"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -17,15 +20,18 @@ const killAfter = 2 * time.Second
 // unitOf returns the name of a job's own unit.
 func unitOf(jobDir string) string { return "landfall-step-" + filepath.Base(jobDir) + ".service" }
 
-func (t *Task) description() string {
-	return "Landfall step " + strings.ReplaceAll(t.step.Name, "%", "%%")
-}
-
 func (t *Task) startUnit(ctx context.Context, j job) error {
+	// One at a time, they share a connection: systemd sends each one every change of every unit.
+	select {
+	case t.runner.starting <- struct{}{}:
+		defer func() { <-t.runner.starting }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 	config := t.runner.config
 	return config.Systemd.StartTransient(ctx, systemd.Transient{
 		Name:           unitOf(j.dir),
-		Description:    t.description(),
+		Description:    "Landfall step " + strings.ReplaceAll(t.step.Name, "%", "%%"),
 		Argv:           append(slices.Clone(config.Supervisor), j.dir),
 		StopTimeout:    killAfter,
 		StopsAfter:     config.StopsAfter,
@@ -48,16 +54,42 @@ func (t *Task) abandoned(ctx context.Context, j job) bool {
 
 // stop ends everything that a job started. It works although ctx has ended.
 func (t *Task) stop(ctx context.Context, jobDir string) {
+	if err := t.runner.stopUnit(ctx, jobDir); err != nil {
+		t.Warn("step_not_stopped", err.Error())
+	}
+}
+
+func (r *Runner) stopUnit(ctx context.Context, jobDir string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killAfter+time.Second)
 	defer cancel()
-	units := []string{unitOf(jobDir)}
-	// Both, since either may be the one that took the job.
-	if shared, _ := os.ReadFile(job{dir: jobDir}.file(unitFile)); len(shared) > 0 {
-		units = append(units, string(shared))
+	return r.config.Systemd.Stop(ctx, job{dir: jobDir}.unit())
+}
+
+// unit returns the unit that runs the job. After an upgrade, that may be one which the
+// release before had passed on from another step, and noted in the job.
+func (j job) unit() string {
+	if name, _ := os.ReadFile(j.file("unit")); len(name) > 0 {
+		return string(name)
 	}
-	for _, unit := range units {
-		if err := t.runner.config.Systemd.Stop(ctx, unit); err != nil {
-			t.Warn("step_not_stopped", err.Error())
+	return unitOf(j.dir)
+}
+
+// StopOthers ends the commands that an earlier Runner left running in this boot for
+// any step but these, since nobody would watch them any more.
+func (r *Runner) StopOthers(ctx context.Context, steps []Step) error {
+	taken, _ := filepath.Glob(filepath.Join(r.config.RunDir, "jobs", "*", takenFile))
+	var errs []error
+	for _, path := range taken {
+		j := job{dir: filepath.Dir(path)}
+		text, _ := os.ReadFile(path) // it may have ended just now
+		if _, ended := j.outcome(); ended || json.Unmarshal(text, &j.order) != nil {
+			continue
+		}
+		if !slices.ContainsFunc(steps, func(step Step) bool {
+			return slices.Contains(j.order.Logs, string(steplog.For(r.config.LogDir, step.Name)))
+		}) {
+			errs = append(errs, r.stopUnit(ctx, j.dir))
 		}
 	}
+	return errors.Join(errs...)
 }
