@@ -1,0 +1,95 @@
+package graph
+
+import "slices"
+
+// State is where a node stands by itself, whatever has become of those before it.
+type State uint8
+
+// The states. A node may go from any to any other.
+const (
+	// Due has work to do, or has not got what it waits for.
+	Due State = iota
+	// Running holds its locks, whether this scheduler started it or an earlier one.
+	Running
+	// Held has not ended, and is not to be started.
+	Held
+	// Ended is over without success.
+	Ended
+	// Done has succeeded, or is excused.
+	Done
+)
+
+// Survey is where the nodes of a graph stand at one moment. It never changes.
+type Survey struct {
+	*Graph
+	states []State
+	// reached is set for a node whose Needs and After are met, all the way up.
+	reached []bool
+}
+
+// Survey asks for the state of each node.
+func (g *Graph) Survey(state func(i int) State) *Survey {
+	s := &Survey{Graph: g, states: make([]State, len(g.nodes)), reached: make([]bool, len(g.nodes))}
+	for _, i := range g.order {
+		s.states[i], s.reached[i] = state(i), true
+		for _, e := range g.edges[i] {
+			s.reached[i] = s.reached[i] && (e.kind == awaits || s.meets(e))
+		}
+	}
+	return s
+}
+
+func (s *Survey) meets(e edge) bool {
+	return s.reached[e.to] && (s.states[e.to] == Done || s.states[e.to] == Ended && e.kind != needs)
+}
+
+// State returns a node's own state.
+func (s *Survey) State(i int) State { return s.states[i] }
+
+// Unmet returns the nodes that a node waits for directly.
+func (s *Survey) Unmet(i int) (nodes []int) {
+	for _, e := range s.edges[i] {
+		if !s.meets(e) && (e.kind != awaits || s.states[i] == Due) {
+			nodes = append(nodes, e.to)
+		}
+	}
+	return nodes
+}
+
+func (s *Survey) mayStart(i int) bool { return s.reached[i] && len(s.Unmet(i)) == 0 }
+
+// LockHolder returns a running node that has a lock which node i needs.
+func (s *Survey) LockHolder(i int) (holder int, lock string, found bool) {
+	for _, lock := range s.nodes[i].Locks {
+		for other, state := range s.states {
+			if state == Running && other != i && slices.Contains(s.nodes[other].Locks, lock) {
+				return other, lock, true
+			}
+		}
+	}
+	return 0, "", false
+}
+
+// Blockers returns all that keeps a node from being done, by index: each node on the way
+// to it that is running, has failed where it is needed, or could start. It is empty
+// only if the node is done, with all that it follows.
+func (s *Survey) Blockers(target int) (blockers []int) {
+	wanted := make([]bool, len(s.nodes))
+	wanted[target] = !s.meets(edge{target, needs})
+	for _, i := range slices.Backward(s.order) {
+		if !wanted[i] {
+			continue
+		}
+		free := true
+		for _, e := range s.edges[i] {
+			if !s.meets(e) && (e.kind != awaits || s.states[i] == Due) {
+				wanted[e.to], free = true, false
+			}
+		}
+		if free || s.states[i] == Running {
+			blockers = append(blockers, i)
+		}
+	}
+	slices.Sort(blockers)
+	return blockers
+}
