@@ -23,6 +23,7 @@ const (
 	// before. So a log keeps its last Limit bytes at least, and about twice that at most.
 	Limit = 4 << 20
 
+	appendFlags = os.O_WRONLY | os.O_APPEND | os.O_CREATE | syscall.O_NOCTTY
 	divider     = "--- landfall: "
 	tailBytes   = 2048
 	tailLines   = 10
@@ -45,17 +46,21 @@ func For(dir, step string) File {
 // Write appends to the log. It never fails: a full disk must not stop a step that
 // would otherwise work.
 func (f File) Write(p []byte) (int, error) {
-	const flags = os.O_WRONLY | os.O_APPEND | os.O_CREATE | syscall.O_NOCTTY
-	file, err := os.OpenFile(string(f), flags, 0o600)
+	file, err := os.OpenFile(string(f), appendFlags, 0o600)
 	if errors.Is(err, fs.ErrNotExist) && os.MkdirAll(filepath.Dir(string(f)), 0o700) == nil {
-		file, err = os.OpenFile(string(f), flags, 0o600)
+		file, err = os.OpenFile(string(f), appendFlags, 0o600)
 	}
-	if err == nil {
-		_, _ = file.Write(p)
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() >= Limit {
-			_ = os.Rename(string(f), f.older())
-		}
-		_ = file.Close()
+	if err != nil {
+		return len(p), nil //nolint:nilerr // see above
+	}
+	defer file.Close()
+	var size int64
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		size = max(info.Size()+int64(len(p)), noteTime(string(f), info.Size(), time.Now()))
+	}
+	if _, _ = file.Write(p); size >= Limit {
+		_ = os.Rename(string(f)+timesSuffix, f.older()+timesSuffix)
+		_ = os.Rename(string(f), f.older())
 	}
 	return len(p), nil
 }
@@ -122,7 +127,19 @@ func lastOf(path string, size int) []byte {
 // Copy writes the log to w. It then goes on with what is added, for as long as
 // more returns true.
 func (f File) Copy(ctx context.Context, w io.Writer, more func() bool) error {
+	return f.copy(ctx, w, more, func(string) {})
+}
+
+// CopyTimed is Copy with the time before each line.
+func (f File) CopyTimed(ctx context.Context, w io.Writer, more func() bool) error {
+	stamped := &stamper{to: w}
+	defer stamped.close()
+	return f.copy(ctx, stamped, more, stamped.begin)
+}
+
+func (f File) copy(ctx context.Context, w io.Writer, more func() bool, begin func(path string)) error {
 	if older, err := os.Open(f.older()); err == nil {
+		begin(f.older())
 		_, err = io.Copy(w, older)
 		if err := errors.Join(err, older.Close()); err != nil {
 			return err
@@ -142,6 +159,7 @@ func (f File) Copy(ctx context.Context, w io.Writer, more func() bool) error {
 			_ = file.Close()
 			var err error
 			if file, err = os.Open(string(f)); err == nil {
+				begin(string(f))
 				continue
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				return err

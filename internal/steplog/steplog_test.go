@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -64,4 +65,26 @@ func TestFollowGoesOnAcrossCreationAndRotation(t *testing.T) {
 	if err != nil || !bytes.Equal(got.Bytes(), want) {
 		t.Errorf("followed %d of %d bytes: %v", got.Len(), len(want), err)
 	}
+}
+
+func TestEachLineHasTheTimeAtWhichItWasBegun(t *testing.T) {
+	log := For(t.TempDir(), "s")
+	synctest.Test(t, func(t *testing.T) {
+		if err := os.WriteFile(string(log), []byte("without a time\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, _ = log.Write([]byte("one\ntw"))
+		time.Sleep(1500 * time.Millisecond)
+		var got bytes.Buffer
+		pending := []string{"", "o\n", "three\n"}
+		err := log.CopyTimed(t.Context(), &got, func() bool {
+			_, _ = log.Write([]byte(pending[0]))
+			pending = pending[1:]
+			return len(pending) > 0
+		})
+		want := "without a time\n2000-01-01T00:00:00.000Z one\n2000-01-01T00:00:00.000Z two\n2000-01-01T00:00:01.600Z three\n"
+		if err != nil || got.String() != want {
+			t.Errorf("got %q, %v", &got, err)
+		}
+	})
 }
