@@ -55,7 +55,11 @@ func (s Status) Text(now time.Time) string {
 	}
 	_ = cells.Flush() // a strings.Builder takes every write
 
-	sections := []string{s.Headline(now) + "\n"}
+	headline := s.Headline(now)
+	if s.State == Ready && s.ReadyAfterMS > 0 {
+		headline += ", " + Span(time.Duration(s.ReadyAfterMS)*time.Millisecond) + " after power-on"
+	}
+	sections := []string{headline + "\n"}
 	add := func(section string) {
 		if section != "" {
 			sections = append(sections, section)

@@ -99,6 +99,12 @@ type Status struct {
 	// ConfigDigest is the SHA-256, in hex, of the controller's configuration that
 	// this status answers for.
 	ConfigDigest string `json:"config_digest,omitempty"`
+	// UserDataFile names the file that "agent apply" has put in place of the user-data.
+	UserDataFile string `json:"user_data_file,omitempty"`
+	// ReadyAfterMS is the time from power-on until the node was first ready in this boot,
+	// and Chain the steps and waits that decided it. Both are unset before that.
+	ReadyAfterMS int64  `json:"ready_after_ms,omitempty"`
+	Chain        []Link `json:"chain,omitempty"`
 }
 
 // Volume is a filesystem that the node mounts.

@@ -26,6 +26,7 @@ func (c *Config) AddControllerConfig(text []byte) Findings {
 	refuseTakenNames(d, own.Checks, added.Checks, func(c *Check) *string { return &c.Name })
 	refuseTakenNames(d, own.Teardown, added.Teardown, func(t *Teardown) *string { return &t.Name })
 	(&Config{Landfall: *added}).checkVolumeReferences(d, c.recordVolumes())
+	checkAfter(d, added.Steps, slices.Concat(own.Steps, added.Steps))
 	findings := d.findings()
 	if !findings.HasErrors() {
 		own.Steps = slices.Concat(own.Steps, added.Steps)

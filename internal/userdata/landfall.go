@@ -8,7 +8,7 @@ type Landfall struct {
 	Deadline      time.Duration       `key:"deadline" default:"30m" doc:"A node that is not ready by then is failed. Nothing is killed."`
 	RandomIsBlank bool                `key:"random_is_blank" doc:"Whether a device full of random bytes counts as blank."`
 	Volumes       []Volume            `key:"volumes" is:"vital" doc:"Filesystems that are mounted before anything can write there."`
-	Steps         []Step              `key:"steps" doc:"Work to do in order, after cloud-config's."`
+	Steps         []Step              `key:"steps" doc:"Work of your own, by default in order and after cloud-config's."`
 	Overrides     map[string]Override `key:"overrides" doc:"Changes to built-in steps, by name."`
 	Checks        []Check             `key:"checks" doc:"Tests that must pass for the node to be ready."`
 	Teardown      []Teardown          `key:"teardown" doc:"Work to do before a drain or shutdown."`
@@ -39,12 +39,15 @@ type Job struct {
 // Step is an entry of landfall.steps.
 type Step struct {
 	Job
-	Per string `key:"per" enum:"instance|boot|change|volume" default:"instance" doc:"How often the step runs."`
+	Per string `key:"per" enum:"instance|boot|change|volume|image" default:"instance" doc:"How often the step runs."`
 	// Volume names a volume or a mounts entry. It is always set with PerVolume.
 	Volume      string `key:"volume" doc:"The volume that keeps the record of a step with per: volume."`
 	OnInterrupt string `key:"on_interrupt" enum:"retry|fail" default:"retry" doc:"What follows a crash in mid-step."`
 	Background  bool   `key:"background" doc:"Whether readiness and later steps go on without it."`
 	Retries     int    `key:"retries" doc:"How many more attempts follow a failure."`
+	// After is nil when not given; see Order.
+	After *[]string `key:"after" doc:"What the step follows: other steps, packages or cloud-config. Without this key it follows cloud-config and every step above it."`
+	Lock  string    `key:"lock" doc:"Steps with the same lock never overlap. packages is the lock of the package manager."`
 }
 
 // Teardown is an entry of landfall.teardown.
@@ -52,7 +55,7 @@ type Teardown struct{ Job }
 
 // Override changes a built-in step. A nil field changes nothing.
 type Override struct {
-	Per        *string        `key:"per" enum:"instance|boot|change" doc:"How often the step runs."`
+	Per        *string        `key:"per" enum:"instance|boot|change|image" doc:"How often the step runs."`
 	Background *bool          `key:"background" doc:"Whether readiness and later steps go on without it."`
 	Timeout    *time.Duration `key:"timeout" doc:"How long one attempt may take."`
 	Retries    *int           `key:"retries" doc:"How many more attempts follow a failure."`
@@ -69,3 +72,6 @@ type Check struct {
 	// Timeout is zero when not given.
 	Timeout time.Duration `key:"timeout" doc:"How long one try may take."`
 }
+
+// PerImage is the frequency of work that is done once for the root filesystem.
+const PerImage = "image"

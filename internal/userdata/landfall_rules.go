@@ -50,6 +50,7 @@ func (l *Landfall) finish(d *decoder) {
 	l.overridePlaces = d.entryPlaces[&l.Overrides]
 	uniqueNames(d, l.Volumes, func(v *Volume) *string { return &v.Name })
 	uniqueNames(d, l.Steps, func(s *Step) *string { return &s.Name })
+	checkCircles(d, l.Steps)
 	uniqueNames(d, l.Checks, func(c *Check) *string { return &c.Name })
 	uniqueNames(d, l.Teardown, func(t *Teardown) *string { return &t.Name })
 }
@@ -139,6 +140,7 @@ func (c *Config) finish(d *decoder) {
 	c.AccountKeys.check(d)
 	c.resolveModules(d)
 	c.checkVolumeReferences(d, c.nameVolumes(d))
+	checkAfter(d, c.Landfall.Steps, c.Landfall.Steps)
 }
 
 // nameVolumes names the mounts entries, and returns the names of all that a
