@@ -59,11 +59,7 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"GET /v1/nodes/{name}/drain", "", 200, readers},
 		{"POST /v1/nodes/{name}/resume", "", 204, "full drain"},
 		// With no Upgrade header, 400 is as far as a stream gets.
-		{"POST /v1/nodes/{name}/streams", `{"op": "logs"}`, 400, "full logs"},
-		{"POST /v1/nodes/{name}/streams", `{"op": "exec"}`, 400, "full exec"},
-		{"POST /v1/nodes/{name}/streams", `{"op": "shell"}`, 400, "full exec"},
-		{"POST /v1/nodes/{name}/streams", `{"op": "forward"}`, 400, "full forward"},
-		{"POST /v1/nodes/{name}/streams", `{"op": "config"}`, 400, strings.Replace(readers, "read-only", "", 1)},
+		{"GET /v1/nodes/{name}/streams", "", 400, strings.Replace(readers, "read-only", "", 1)},
 		{"PUT /v1/nodes/{name}/config", someConfig, 200, "full config"},
 		{"GET /v1/nodes/{name}/config", "", 200, readers},
 		{"DELETE /v1/nodes/{name}/config", "", 204, "full config"},
@@ -80,6 +76,21 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"GET /v1/backup", "", 0, ""},
 	}
 	tested := []string{"GET /healthz", "GET /metrics", "GET /v1/tunnel"} // which take no token
+	for kind, authorization := range tokens {
+		client, err := api.NewClient("http://"+c.HTTP, strings.TrimPrefix(authorization, "Bearer "), "")
+		check(t, err)
+		for op, word := range map[string]string{"logs": "logs", "exec": "exec", "shell": "exec", "forward": "forward", "config": ""} {
+			stream, err := client.Open(t.Context(), "web", tunnel.Request{Op: op, User: "no such user"})
+			if may := word != "" && (kind == "full" || kind == word); may != (err == nil) {
+				t.Errorf("%s with the token %q gave %v", op, kind, err)
+			}
+			if err == nil {
+				check(t, stream.Close())
+			} else if !slices.Contains([]string{tunnel.CodeNotAllowed, tunnel.CodeInvalid, api.CodeReadOnly}, tunnel.CodeOf(err)) {
+				t.Errorf("%s with the token %q was refused with %v", op, kind, err)
+			}
+		}
+	}
 	for _, r := range routes {
 		tested = append(tested, r.route)
 		c.Clock.Advance(time.Minute) // so that the strangers are not rate-limited
@@ -124,6 +135,7 @@ func TestScopedTokenSeesOnlyWhatItMay(t *testing.T) {
 		request.Kind = "api"
 		return web{t, c, "Bearer " + c.Token(request).Token}
 	}
+	reader := with(api.TokenRequest{ReadOnly: true})
 	viewer, developer := with(api.TokenRequest{Nodes: "dev-*"}), with(api.TokenRequest{Nodes: "dev-*", Allow: []string{"logs", "config"}})
 
 	for _, path := range []string{"/", "/?q=other", "/?q=degraded", "/?node=other-secret", "/v1/nodes", "/v1/nodes?name=*", "/v1/nodes?state=degraded"} {
@@ -141,12 +153,9 @@ func TestScopedTokenSeesOnlyWhatItMay(t *testing.T) {
 		"/v1/nodes/dev-1/boots": "a line of log", "/v1/nodes/dev-1/config": "hunter2",
 	} {
 		wantText(t, developer.want(200, "GET "+path, ""), secret)
-		if strings.Contains(viewer.want(200, "GET "+path, ""), secret) {
+		if strings.Contains(viewer.want(200, "GET "+path, "")+reader.want(200, "GET "+path, ""), secret) {
 			t.Errorf("%s shows %q to a token that does not allow it", path, secret)
 		}
-	}
-	if answer := with(api.TokenRequest{ReadOnly: true}).want(200, "GET /v1/nodes/dev-1/config", ""); strings.Contains(answer, "hunter2") {
-		t.Errorf("a read-only token got %s", answer)
 	}
 }
 

@@ -157,7 +157,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 	}
 	w.want(404, "GET /v1/nodes/a%00b", "")
 	w.want(404, "DELETE /v1/tokens/0123456789abcdef", "")
-	wantText(t, w.want(400, "POST /v1/nodes/a/streams", `{"op": "logs"}`), "Upgrade")
+	wantText(t, w.want(400, "GET /v1/nodes/a/streams", ""), "Upgrade")
 }
 
 func TestMetrics(t *testing.T) {

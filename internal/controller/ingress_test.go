@@ -25,7 +25,9 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
 )
 
-const upgradeHeaders = "proxy_http_version 1.1; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $connection_upgrade;"
+// upgradeHeaders make nginx a load balancer that knows no upgrade but a WebSocket's.
+const upgradeHeaders = `proxy_http_version 1.1; set $upgrade ""; if ($http_upgrade = websocket) { set $upgrade websocket; }
+	proxy_set_header Upgrade $upgrade; proxy_set_header Connection $connection_upgrade;`
 
 // drainPolls tells a test each time that a client asks how a drain stands.
 type drainPolls struct {

@@ -27,16 +27,17 @@ func TestReplicas(t *testing.T) {
 	t.Parallel()
 	server := postgres.New(t, postgres.Options{})
 	for name, test := range map[string]func(*testing.T, *postgres.Server, *controllertest.Controller, *controllertest.Controller){
-		"any answers for any node":       anyReplicaAnswers,
-		"clones are found across them":   clonesAcrossReplicas,
-		"announced addresses are used":   announcedAddresses,
-		"a new one is announced unasked": newReplicaIsAnnounced,
-		"nodes move to a new one":        nodesMoveToANewReplica,
-		"a request follows a move":       requestFollowsAMove,
-		"a tunnel given up is dropped":   tunnelGivenUpIsDropped,
-		"changes reach the other":        changesReachTheOtherReplica,
-		"an outage drops no tunnel":      databaseOutage,
-		"a directory keeps its database": directoryKeepsItsDatabase,
+		"any answers for any node":        anyReplicaAnswers,
+		"clones are found across them":    clonesAcrossReplicas,
+		"announced addresses are used":    announcedAddresses,
+		"a new one is announced unasked":  newReplicaIsAnnounced,
+		"nodes move to a new one":         nodesMoveToANewReplica,
+		"a request follows a move":        requestFollowsAMove,
+		"a tunnel given up is dropped":    tunnelGivenUpIsDropped,
+		"changes reach the other":         changesReachTheOtherReplica,
+		"a token takes its streams along": tokenTakesItsStreamsAlong,
+		"an outage drops no tunnel":       databaseOutage,
+		"a directory keeps its database":  directoryKeepsItsDatabase,
 	} {
 		t.Run(name, func(t *testing.T) {
 			config := controller.Config{Database: server.Database()}

@@ -35,10 +35,8 @@ func WithLocalUser(ctx context.Context, name string) context.Context {
 // caller is who has made a request.
 type caller struct {
 	who string
-	// tokenID is empty for a local user.
-	tokenID  string
-	readOnly bool
-	scope    registry.Scope
+	// token is zero for a local user.
+	token registry.TokenInfo
 }
 
 func (c *call) authenticate(needed access) error {
@@ -57,7 +55,7 @@ func (c *call) authenticate(needed access) error {
 	if err != nil {
 		return err
 	}
-	c.caller = caller{who: "token " + token.ID + " (" + token.Name + ")", tokenID: token.ID, readOnly: token.ReadOnly, scope: token.Scope}
+	c.caller = caller{who: "token " + token.ID + " (" + token.Name + ")", token: token}
 	limit.Identified(c.Context())
 	return nil
 }
@@ -66,16 +64,16 @@ func (c *call) authenticate(needed access) error {
 // empty for a route that has none.
 func (c caller) authorize(r route, name string) error {
 	switch {
-	case r.access == local && c.tokenID != "":
+	case r.access == local && c.token.ID != "":
 		return tunnel.Problemf(tunnel.CodeNotAllowed, "this gives away the CA's key, so no token can do it; run it on the controller's machine, with --data")
-	case r.access == write && c.readOnly:
-		return tunnel.Problemf(CodeReadOnly, "token %s is read-only", c.tokenID)
-	case !c.scope.Limited():
+	case r.access == write && c.token.ReadOnly:
+		return tunnel.Problemf(CodeReadOnly, "token %s is read-only", c.token.ID)
+	case !c.token.Limited():
 		return nil
 	case r.scoped == noScope:
-		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is limited to some nodes and operations, and this needs one that is not", c.tokenID)
-	case name != "" && !c.scope.Covers(name):
-		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is only for the nodes %s", c.tokenID, c.scope.Nodes)
+		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is limited to some nodes and operations, and this needs one that is not", c.token.ID)
+	case name != "" && !c.token.Covers(name):
+		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is only for the nodes %s", c.token.ID, c.token.Nodes)
 	case r.scoped == anyScope:
 		return nil
 	}
@@ -83,8 +81,8 @@ func (c caller) authorize(r route, name string) error {
 }
 
 func (c caller) permit(word string) error {
-	if c.scope.Allows(word) {
+	if c.token.Allows(word) {
 		return nil
 	}
-	return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s does not allow %s; ask for one made with --allow %[2]s", c.tokenID, word)
+	return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s does not allow %s; ask for one made with --allow %[2]s", c.token.ID, word)
 }

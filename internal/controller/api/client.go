@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"github.com/landfall-agent/landfall/internal/controller/registry"
 	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/status"
@@ -59,17 +61,10 @@ func (c *Client) FindNodes(ctx context.Context, patterns, states []string) ([]re
 		if err := c.call(ctx, answerTimeout, http.MethodGet, "/v1/nodes?"+query.Encode(), nil, &page); err != nil {
 			return nil, err
 		}
-		if len(nodes) > 0 && len(page) > 0 && page[0].Name == nodes[0].Name {
-			break // an older controller, which gives all every time
-		}
 		if nodes, more = append(nodes, page...), len(page) == pageSize; more {
 			query.Set("after", page[pageSize-1].Name)
 		}
 	}
-	// Nor does an older controller filter.
-	nodes = slices.DeleteFunc(nodes, func(node registry.Summary) bool {
-		return !registry.Scope{Nodes: strings.Join(patterns, ",")}.Covers(node.Name) || len(states) > 0 && !slices.Contains(states, string(node.State))
-	})
 	slices.SortFunc(nodes, func(a, b registry.Summary) int { return strings.Compare(a.Name, b.Name) })
 	return nodes, nil
 }
@@ -114,9 +109,6 @@ func (c *Client) Drain(ctx context.Context, name string, timeout time.Duration, 
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusNoContent {
-		return nil // an older controller, which answers only at the end
-	}
 	var drain registry.DrainInfo
 	if err := c.read(response, &drain); err != nil {
 		return err
@@ -220,15 +212,26 @@ func (c *Client) RevokeToken(ctx context.Context, id string) error {
 func (c *Client) Open(ctx context.Context, name string, request tunnel.Request) (*tunnel.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	upgrade := http.Header{"Connection": {"Upgrade"}, "Upgrade": {streamProtocol}}
-	response, err := c.send(ctx, http.MethodPost, nodePath(name, "/streams"), upgrade, request)
-	if err != nil {
-		return nil, err
+	socket, response, err := websocket.Dial(ctx, c.URL+nodePath(name, "/streams"), &websocket.DialOptions{ //nolint:bodyclose // Dial does
+		HTTPClient: &http.Client{Transport: roundTripper(c.roundTrip)}, Subprotocols: []string{streamProtocol},
+	})
+	switch {
+	case err != nil && response != nil:
+		return nil, tunnel.Problemf(tunnel.CodeProtocol, "a proxy in front of the controller does not pass on Upgrade: websocket; it answers %s", response.Status)
+	case err != nil:
+		return nil, tunnel.AsProblem(err, CodeNoController)
 	}
-	conn, ok := response.Body.(io.ReadWriteCloser)
-	if !ok || response.StatusCode != http.StatusSwitchingProtocols {
-		_ = response.Body.Close()
-		return nil, tunnel.Problemf(tunnel.CodeProtocol, "a proxy in front of the controller does not pass on Upgrade: %s", streamProtocol)
+	stream := tunnel.NewStream(tunnel.OverWebSocket(socket))
+	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
+	if err = stream.Ask(request); !stop() {
+		err = ctx.Err()
 	}
-	return tunnel.NewStream(conn), nil
+	if err == nil {
+		return stream, nil
+	}
+	_ = stream.Close()
+	if tunnel.CodeOf(err) == "" {
+		err = tunnel.Problemf(CodeNoController, "the controller did not answer the request for a stream: %v", err)
+	}
+	return nil, err
 }

@@ -59,7 +59,7 @@ func (c call) flag(name string) (bool, error) {
 
 func listNodes(c call) error {
 	values := c.URL.Query()
-	query := registry.Query{Scope: c.scope, Names: strings.Join(values["name"], ","), States: values["state"], After: values.Get("after")}
+	query := registry.Query{Scope: c.token.Scope, Names: strings.Join(values["name"], ","), States: values["state"], After: values.Get("after")}
 	if text := values.Get("limit"); text != "" {
 		if query.Limit, _ = strconv.Atoi(text); query.Limit <= 0 {
 			return tunnel.Problemf(tunnel.CodeInvalid, "limit is %q, which is not a positive number", text)
@@ -69,7 +69,7 @@ func listNodes(c call) error {
 }
 
 func (c call) answerNode(node registry.Detail, err error) error {
-	node.Status = c.scope.Redact(node.Status)
+	node.Status = c.token.Redact(node.Status)
 	return c.answer(node, err)
 }
 
@@ -78,7 +78,7 @@ func getNode(c call) error { return c.answerNode(c.registry.Node(c.Context(), c.
 func listBoots(c call) error {
 	boots, err := c.registry.Boots(c.Context(), c.PathValue("name"))
 	for i := range boots {
-		boots[i].Status = c.scope.Redact(boots[i].Status)
+		boots[i].Status = c.token.Redact(boots[i].Status)
 	}
 	return c.answer(boots, err)
 }
@@ -117,7 +117,7 @@ func readmitNode(c call) error {
 
 func getConfig(c call) error {
 	config, err := c.registry.Config(c.Context(), c.PathValue("name"))
-	if c.readOnly || !c.scope.Allows(tunnel.AllowConfig) {
+	if !c.token.Allows(tunnel.AllowConfig) {
 		config.Text = "" // it may hold secrets
 	}
 	return c.answer(config, err)
@@ -166,8 +166,8 @@ func createToken(c call) error {
 	if err != nil {
 		return err
 	}
-	spec := registry.TokenSpec{Kind: body.Kind, Name: body.Name, ReadOnly: body.ReadOnly, IdempotencyKey: body.IdempotencyKey}
-	spec.Scope = registry.Scope{Nodes: body.Nodes, Allow: body.Allow}
+	spec := registry.TokenSpec{Kind: body.Kind, Name: body.Name, IdempotencyKey: body.IdempotencyKey}
+	spec.Scope = registry.Scope{ReadOnly: body.ReadOnly, Nodes: body.Nodes, Allow: body.Allow}
 	if spec.TTL, err = parseDuration("ttl", body.TTL, 0); err != nil {
 		return err
 	}

@@ -221,30 +221,18 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /v1/nodes/{name}/streams:
     parameters: [{$ref: "#/components/parameters/Name"}]
-    post:
+    get:
       operationId: openStream
-      summary: Open a stream for logs, exec, shell or forward
-      description: After the 101 the connection carries the frames that docs/protocol.md describes.
+      summary: Open a WebSocket for logs, exec, shell or forward
+      description: |
+        Its binary messages carry the frames that docs/protocol.md describes. The client's first frame is the
+        request, with `op` and its fields, and the first answer accepts or refuses it. The stream ends with a
+        problem if the token expires or is revoked.
       parameters:
-        - {name: Upgrade, in: header, required: true, schema: {const: landfall-stream/1}}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              type: object
-              required: [op]
-              properties:
-                op: {enum: [logs, exec, shell, forward]}
-                step: {type: string}
-                follow: {type: boolean}
-                argv: {type: array, items: {type: string}}
-                port: {type: integer}
-                user: {type: string}
-                term: {type: string}
-                window: {type: object, properties: {rows: {type: integer}, columns: {type: integer}}}
+        - {name: Upgrade, in: header, required: true, schema: {const: websocket}}
+        - {name: Sec-WebSocket-Protocol, in: header, schema: {const: landfall-stream.1}}
       responses:
-        "101": {description: The node has accepted.}
+        "101": {description: The WebSocket is open.}
         default: {$ref: "#/components/responses/Problem"}
   /v1/tokens:
     get:

@@ -1,12 +1,7 @@
 package api
 
 import (
-	"bufio"
-	"context"
-	"io"
-	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -24,9 +19,8 @@ const (
 	// DrainGrace is how long past its timeout a drain may take to end.
 	DrainGrace = registry.DrainGrace
 
-	respondAsync   = "respond-async"
-	repairTimeout  = 30 * time.Second
-	streamProtocol = "landfall-stream/1"
+	respondAsync  = "respond-async"
+	repairTimeout = 30 * time.Second
 )
 
 type drainRequest struct {
@@ -36,11 +30,6 @@ type drainRequest struct {
 
 type stepRequest struct {
 	Step string `json:"step"`
-}
-
-func (c call) open(ctx context.Context, request tunnel.Request) (net.Conn, error) {
-	request.Who = c.who
-	return c.registry.Open(ctx, c.PathValue("name"), request)
 }
 
 func (c call) perform(request tunnel.Request) error {
@@ -98,7 +87,7 @@ func getLogs(c call) error {
 	if err != nil {
 		return err
 	}
-	conn, err := c.open(c.Context(), tunnel.Request{Op: tunnel.OpLogs, Step: c.URL.Query().Get("step"), Follow: follow})
+	conn, err := c.open(tunnel.Request{Op: tunnel.OpLogs, Step: c.URL.Query().Get("step"), Follow: follow})
 	if err != nil {
 		return err
 	}
@@ -125,43 +114,3 @@ func (w *flushingWriter) Write(data []byte) (int, error) {
 	}
 	return n, err
 }
-
-// openStream turns the connection into a stream to the node.
-func openStream(c call) error {
-	var request tunnel.Request
-	if err := c.decode(&request); err != nil {
-		return err
-	}
-	if !slices.Contains([]string{tunnel.OpLogs, tunnel.OpExec, tunnel.OpShell, tunnel.OpForward}, request.Op) {
-		return tunnel.Problemf(tunnel.CodeInvalid, "op is logs, exec, shell or forward")
-	}
-	if err := c.permit(tunnel.Needs(request.Op)); err != nil {
-		return err
-	}
-	if !strings.EqualFold(c.Request.Header.Get("Upgrade"), streamProtocol) {
-		return tunnel.Problemf(tunnel.CodeInvalid, "this route needs HTTP/1.1 and the header Upgrade: %s; a proxy in front of the controller must pass that on", streamProtocol)
-	}
-	toNode, err := c.open(c.Context(), request)
-	if err != nil {
-		return err
-	}
-	defer toNode.Close()
-	conn, buffered, err := http.NewResponseController(c.ResponseWriter).Hijack()
-	if err != nil {
-		return tunnel.Problemf(tunnel.CodeInvalid, "this route needs HTTP/1.1")
-	}
-	defer context.AfterFunc(c.Context(), func() { _ = conn.Close() })()
-	_ = conn.SetDeadline(time.Time{})
-	// If this fails, the splice ends at once.
-	_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+streamProtocol+"\r\n\r\n")
-	tunnel.Splice(hijacked{conn, buffered.Reader}, toNode)
-	return nil
-}
-
-// hijacked reads what the HTTP server had read ahead, and then the connection.
-type hijacked struct {
-	io.WriteCloser
-	ahead *bufio.Reader
-}
-
-func (h hijacked) Read(buffer []byte) (int, error) { return h.ahead.Read(buffer) }

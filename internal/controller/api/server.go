@@ -4,6 +4,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	_ "embed"
 	"encoding/json"
 	"errors"
@@ -69,7 +70,7 @@ func routes() []route {
 		{"POST /v1/nodes/{name}/drain", write, tunnel.AllowDrain, drainNode},
 		{"GET /v1/nodes/{name}/drain", read, anyScope, getDrain},
 		{"POST /v1/nodes/{name}/resume", write, tunnel.AllowDrain, resumeNode},
-		{"POST /v1/nodes/{name}/streams", write, anyScope, openStream}, // which checks the operation
+		{"GET /v1/nodes/{name}/streams", write, anyScope, openStream}, // which checks the operation
 		{"GET /v1/nodes/{name}/config", read, anyScope, getConfig},
 		{"PUT /v1/nodes/{name}/config", write, tunnel.AllowConfig, setConfig},
 		{"DELETE /v1/nodes/{name}/config", write, tunnel.AllowConfig, clearConfig},
@@ -98,7 +99,7 @@ func Handler(reg *registry.Registry) http.Handler {
 				err = c.readBody()
 			}
 			if err == nil {
-				err = route.serve(c)
+				err = c.run(route)
 			}
 			if err != nil {
 				c.fail(err, route.access)
@@ -137,11 +138,31 @@ func Handler(reg *registry.Registry) http.Handler {
 	})
 }
 
-func (c call) fail(err error, needed access) {
-	if tunnel.CodeOf(err) == "" {
-		err = tunnel.Problemf(tunnel.CodeUnavailable, "the controller cannot answer now; its log says if its database is down")
+// run serves a route for as long as the caller's token holds.
+func (c call) run(r route) error {
+	if c.token.ID == "" {
+		return r.serve(c)
 	}
-	problem := tunnel.AsProblem(err, "")
+	ctx, stop := c.registry.WhileValid(c.Context(), c.token)
+	defer stop()
+	c.Request = c.WithContext(ctx)
+	err := r.serve(c)
+	if cause := context.Cause(ctx); err != nil && tunnel.CodeOf(cause) != "" {
+		return cause
+	}
+	return err
+}
+
+// problemOf keeps the details of the database to the controller's log.
+func problemOf(err error) *tunnel.Problem {
+	if tunnel.CodeOf(err) == "" {
+		return tunnel.Problemf(tunnel.CodeUnavailable, "the controller cannot answer now; its log says if its database is down")
+	}
+	return tunnel.AsProblem(err, "")
+}
+
+func (c call) fail(err error, needed access) {
+	problem := problemOf(err)
 	code := httpStatus(problem.Code)
 	if code == http.StatusUnauthorized {
 		challenge := "Bearer"
@@ -226,5 +247,5 @@ func (c call) decode(value any) error {
 }
 
 func showPage(c call) error {
-	return page.Serve(c.ResponseWriter, c.Request, c.registry, c.scope)
+	return page.Serve(c.ResponseWriter, c.Request, c.registry, c.token.Scope)
 }

@@ -103,8 +103,18 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	if err != nil {
 		return nil, tunnel.AsProblem(err, tunnel.CodeInvalid)
 	}
-	if request.Header = header; c.Token != "" {
-		header.Set("Authorization", "Bearer "+c.Token)
+	request.Header = header
+	return c.roundTrip(request)
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// roundTrip adds the token, and turns every answer but a success into a *tunnel.Problem.
+func (c *Client) roundTrip(request *http.Request) (*http.Response, error) {
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	response, err := c.Transport.RoundTrip(request)
 	switch {
@@ -123,11 +133,11 @@ func (c *Client) send(ctx context.Context, method, path string, header http.Head
 	if json.Unmarshal(answer, &problem) == nil && problem.Code != "" && problem.Reason != "" {
 		return nil, &problem
 	}
-	// Every release marks its answers so, and leaves an unknown route to net/http.
+	// A controller marks its answers so, and leaves an unknown route to net/http.
 	unknownRoute := string(answer) == "404 page not found\n" || string(answer) == "Method Not Allowed\n"
 	if unknownRoute && response.Header.Get("Cache-Control") == "no-store" {
 		return nil, tunnel.Problemf(tunnel.CodeUnsupported,
-			"the controller has no route %s %s: it is older than this program, or a proxy passes on a path that needs --http-prefix", method, request.URL.Path)
+			"the controller has no route %s %s: upgrade it first, or give it --http-prefix if a proxy leaves a path in front", request.Method, request.URL.Path)
 	}
 	return nil, c.foreign(response)
 }

@@ -104,7 +104,7 @@ func (r *Registry) tryAdmit(ctx context.Context, a *applicant) (admitted *store.
 	if a.left != "" {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.left[a.left] = true
+		r.left[a.left]++
 	}
 	return admitted, err
 }

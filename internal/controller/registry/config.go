@@ -152,6 +152,12 @@ func (r *Registry) offerConfig(s *session) {
 		defer r.mu.Unlock()
 		if d.running = false; err == nil {
 			d.taken = &config.Digest
+		} else {
+			time.AfterFunc(15*r.options.Upkeep, func() {
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				r.offerConfig(s)
+			})
 		}
 		if d.wanted != wanted {
 			r.offerConfig(s)

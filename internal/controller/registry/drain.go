@@ -80,7 +80,7 @@ func (r *Registry) followDrain(ctx context.Context, name string, drain store.Dra
 // the time is up.
 func (r *Registry) AwaitDrain(ctx context.Context, name string, timeout time.Duration) (info DrainInfo, err error) {
 	err = r.poll(ctx, name, timeout, func() (bool, error) {
-		node, err := r.find(ctx, name)
+		node, err := r.findCurrent(ctx, name)
 		if err != nil {
 			return true, err
 		}

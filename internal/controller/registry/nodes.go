@@ -59,6 +59,9 @@ func (r *Registry) Walk(ctx context.Context, query Query, visit func(Summary) bo
 	if query.After != "" && !ValidName(query.After) {
 		return tunnel.Problemf(tunnel.CodeInvalid, "after is not the name of a node")
 	}
+	if err := r.checkCurrent(); err != nil {
+		return err
+	}
 	return r.eachNode(ctx, query.After, func(node *store.Node) bool {
 		if !query.Scope.Covers(node.Name) || (query.Names != "" && !matches(query.Names, node.Name)) {
 			return true
@@ -94,11 +97,19 @@ func (r *Registry) find(ctx context.Context, name string) (*store.Node, error) {
 	return node, err
 }
 
+// findCurrent is find for a caller that gives the node's state as the truth.
+func (r *Registry) findCurrent(ctx context.Context, name string) (*store.Node, error) {
+	if err := r.checkCurrent(); err != nil {
+		return nil, err
+	}
+	return r.find(ctx, name)
+}
+
 // Node returns all that is known of a node now.
 func (r *Registry) Node(ctx context.Context, name string) (Detail, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	node, err := r.find(ctx, name)
+	node, err := r.findCurrent(ctx, name)
 	if err != nil {
 		return Detail{}, err
 	}
@@ -113,7 +124,7 @@ func (r *Registry) Node(ctx context.Context, name string) (Detail, error) {
 func (r *Registry) Boots(ctx context.Context, name string) ([]store.Boot, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	node, err := r.find(ctx, name)
+	node, err := r.findCurrent(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -55,36 +55,39 @@ func (r *Registry) saveLoop(ctx context.Context) {
 	for {
 		select {
 		case <-r.flushNow:
-			r.save(ctx)
+			if !r.Healthy() {
+				continue // upkeep tries, and says when it works again
+			}
+			if err := r.save(ctx); err != nil && ctx.Err() == nil {
+				r.setHealth(err)
+			}
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// save writes the queued updates. Those that fail wait for the next upkeep.
-func (r *Registry) save(ctx context.Context) {
+// save writes the queued updates. After a failure the rest stay queued.
+func (r *Registry) save(ctx context.Context) error {
+	r.saving.Lock()
+	defer r.saving.Unlock()
 	r.mu.Lock()
 	batch := r.unsaved
 	r.unsaved = map[*session]update{}
 	r.mu.Unlock()
 
-	var saves errgroup.Group
+	saves, ctx := errgroup.WithContext(ctx)
 	saves.SetLimit(maxSaves)
 	for s, u := range batch {
 		saves.Go(func() error {
-			var err error
-			postponed := !r.Healthy()
-			if !postponed {
-				err = r.saveOne(ctx, s, u)
-			}
+			err := r.saveOne(ctx, s, u)
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			if later, ok := r.unsaved[s]; ok {
 				u = u.then(later)
 			}
 			switch {
-			case postponed || err != nil:
+			case err != nil:
 				r.unsaved[s] = u
 			case u.closed:
 				delete(r.sessions, s.id)
@@ -92,9 +95,7 @@ func (r *Registry) save(ctx context.Context) {
 			return err
 		})
 	}
-	if err := saves.Wait(); err != nil && ctx.Err() == nil {
-		r.log.Warn("cannot save what nodes have reported; will try again", "error", err)
-	}
+	return saves.Wait()
 }
 
 func (r *Registry) saveOne(ctx context.Context, s *session, u update) error {

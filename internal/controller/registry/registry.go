@@ -88,18 +88,18 @@ type Registry struct {
 	announced []string
 	// noticesDue is when sendNotices next has work. News makes it zero.
 	noticesDue time.Time
-	// left has the replicas that nodes have left for this one, until they are notified.
-	left map[string]bool
-	// healthy is whether the database answered the last upkeep.
-	healthy bool
+	// left counts the nodes that have left each replica for this one, until it is notified.
+	left map[string]int
 	// life is the context of the workers. It is nil unless Serve is running.
 	life context.Context
 	// rescan makes the next upkeep check the tunnels even if no one has notified this replica.
 	rescan bool
 
-	// Only upkeep uses these: the revision that it has dealt with, and the ticks since it last checked.
-	revision  int64
-	sinceScan int
+	// revision is the one that upkeep has dealt with.
+	revision int64
+	// saving keeps an older report from overtaking a newer one.
+	saving sync.Mutex
+	health
 }
 
 // New returns a registry on a store, making the CA if the store has none.
@@ -135,19 +135,13 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 		flushNow:   make(chan struct{}, 1),
 		sessions:   map[string]*session{},
 		unsaved:    map[*session]update{},
-		left:       map[string]bool{},
+		left:       map[string]int{},
 		watchers:   map[string]map[chan struct{}]bool{},
 	}
 	r.ca.Store(ca)
+	r.health.log = r.log
 	r.metrics = newMetrics(r)
 	return r, nil
-}
-
-// Healthy reports whether the replica can admit nodes, which takes the database.
-func (r *Registry) Healthy() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.healthy
 }
 
 // spawn starts work that Serve waits for, and reports false if Serve is not running.

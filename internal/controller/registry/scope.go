@@ -11,20 +11,24 @@ import (
 
 // Scope is what an API token is limited to. The zero Scope is no limit.
 type Scope struct {
+	// ReadOnly allows no operation, nor what only an operation shows.
+	ReadOnly bool `json:"read_only,omitempty"`
 	// Nodes has patterns as for file names, separated by commas.
 	Nodes string `json:"nodes,omitempty"`
 	// Allow has the words of a node's allow list.
 	Allow []string `json:"allow,omitempty"`
 }
 
-// Limited reports whether the scope is any limit.
+// Limited reports whether the scope is for some nodes and operations only.
 func (s Scope) Limited() bool { return s.Nodes != "" }
 
 // Covers reports whether a node of this name may be seen, whether or not there is one.
 func (s Scope) Covers(name string) bool { return !s.Limited() || matches(s.Nodes, name) }
 
 // Allows reports whether the operations under a word of an allow list may be asked for.
-func (s Scope) Allows(word string) bool { return !s.Limited() || slices.Contains(s.Allow, word) }
+func (s Scope) Allows(word string) bool {
+	return !s.ReadOnly && (!s.Limited() || slices.Contains(s.Allow, word))
+}
 
 func matches(patterns, name string) bool {
 	for pattern := range strings.SplitSeq(patterns, ",") {

@@ -61,7 +61,9 @@ func (r *Registry) Serve(ctx context.Context, listener net.Listener, started fun
 
 	closing, stop := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer stop()
-	r.save(closing)
+	if err := r.save(closing); err != nil {
+		r.log.Warn("cannot save the last reports, which the nodes will repeat", "error", err)
+	}
 	if err := r.edit(closing, r.id, func(ctx context.Context, q store.Queries) error { return q.EndLease(ctx, r.id) }); err != nil {
 		r.log.Warn("cannot give up the lease, which will run out by itself", "error", err)
 	}

@@ -9,9 +9,11 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -30,7 +32,6 @@ type TokenSpec struct {
 	// TTL bounds the first use of a node token, and every use of the other kinds.
 	TTL         time.Duration
 	ForgetAfter time.Duration
-	ReadOnly    bool
 	Scope       Scope
 	// IdempotencyKey makes a repeated request give the same token.
 	IdempotencyKey string
@@ -42,8 +43,7 @@ type TokenInfo struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// State is valid, used, expired or revoked.
-	State    string `json:"state"`
-	ReadOnly bool   `json:"read_only,omitempty"`
+	State string `json:"state"`
 	Scope
 	ForgetAfter string    `json:"forget_after,omitempty"`
 	CreatedBy   string    `json:"created_by"`
@@ -61,7 +61,7 @@ const (
 )
 
 func describeToken(t *store.Token, now time.Time) TokenInfo {
-	info := TokenInfo{ID: t.ID, Kind: t.Kind, Name: t.Name, State: tokenValid, ReadOnly: t.ReadOnly, CreatedBy: t.CreatedBy, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt}
+	info := TokenInfo{ID: t.ID, Kind: t.Kind, Name: t.Name, State: tokenValid, Scope: Scope{ReadOnly: t.ReadOnly}, CreatedBy: t.CreatedBy, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt}
 	if info.Nodes = t.Nodes; t.Allow != "" {
 		info.Allow = strings.Split(t.Allow, ",")
 	}
@@ -86,9 +86,9 @@ func (spec TokenSpec) complete() (TokenSpec, error) {
 		return invalid("a duration must be positive")
 	case spec.ForgetAfter != 0 && spec.Kind != store.GroupToken:
 		return invalid("only the nodes of a group token are forgotten after a time")
-	case spec.ReadOnly && spec.Kind != store.APIToken:
+	case spec.Scope.ReadOnly && spec.Kind != store.APIToken:
 		return invalid("only an API token can be read-only")
-	case spec.ReadOnly && len(spec.Scope.Allow) > 0:
+	case spec.Scope.ReadOnly && len(spec.Scope.Allow) > 0:
 		return invalid("a read-only token cannot allow operations")
 	}
 	var err error
@@ -169,10 +169,10 @@ func (r *Registry) findRepeat(spec TokenSpec, earlier []store.Token) *store.Toke
 	return nil
 }
 
-// requestHash covers ReadOnly and Scope, so that asking for less never gets a token that can do more.
+// requestHash covers the scope, so that asking for less never gets a token that can do more.
 func (r *Registry) requestHash(spec TokenSpec) string {
 	power := "full"
-	if spec.ReadOnly {
+	if spec.Scope.ReadOnly {
 		power = "read-only"
 	}
 	if spec.Scope.Limited() {
@@ -192,7 +192,7 @@ func (r *Registry) mint(who string, spec TokenSpec) (*store.Token, string) {
 	_, _ = rand.Read(id) // cannot fail
 	now := r.now()
 	token := &store.Token{
-		ID: hex.EncodeToString(id), Kind: spec.Kind, Name: spec.Name, ReadOnly: spec.ReadOnly,
+		ID: hex.EncodeToString(id), Kind: spec.Kind, Name: spec.Name, ReadOnly: spec.Scope.ReadOnly,
 		ForgetAfter: spec.ForgetAfter, CreatedBy: who, CreatedAt: now, ExpiresAt: now.Add(spec.TTL),
 		CA: r.ca.Load().Fingerprint(), Nodes: spec.Scope.Nodes, Allow: strings.Join(spec.Scope.Allow, ","),
 	}
@@ -214,8 +214,7 @@ func (r *Registry) reveal(token *store.Token, secret string) TokenInfo {
 	return info
 }
 
-// hashSecret differs for a scoped token, which a replica of an earlier release would
-// otherwise take for one without limits during an upgrade.
+// hashSecret differs for a scoped token, so that one whose record has lost its scope is no good.
 func hashSecret(secret string, scoped bool) string {
 	if scoped {
 		secret = "scoped " + secret
@@ -271,15 +270,46 @@ func (r *Registry) authenticate(ctx context.Context, text string) (TokenInfo, er
 		return TokenInfo{}, err
 	}
 	token, err := r.recognize(ctx, presented)
-	switch {
-	case err != nil:
+	if err == nil {
+		err = r.checkValid(token)
+	}
+	if err != nil {
 		return TokenInfo{}, err
-	case token.Revoked:
-		return TokenInfo{}, revoked(token)
-	case r.now().After(token.ExpiresAt):
-		return TokenInfo{}, expired(token)
 	}
 	return describeToken(token, r.now()), nil
+}
+
+func (r *Registry) checkValid(token *store.Token) error {
+	switch {
+	case token.Revoked:
+		return revoked(token)
+	case r.now().After(token.ExpiresAt):
+		return expired(token)
+	}
+	return nil
+}
+
+// WhileValid returns a context that ends, with a *tunnel.Problem as its cause, once an API
+// token has expired or has been revoked on any replica. The caller must call stop.
+func (r *Registry) WhileValid(ctx context.Context, token TokenInfo) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		known := &store.Token{ID: token.ID, ExpiresAt: token.ExpiresAt}
+		for retry.Sleep(ctx, r.options.Upkeep) == nil {
+			// While the database is down nothing can be revoked, and streams go on.
+			if current, err := r.findToken(ctx, token.ID); err == nil {
+				known = current
+			}
+			if err := r.checkValid(known); err != nil {
+				cancel(err)
+			}
+		}
+	})
+	return ctx, func() {
+		cancel(nil)
+		watcher.Wait()
+	}
 }
 
 // Tokens lists the tokens, oldest first.

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,9 +16,6 @@ const (
 	// upkeepsPerSweep comes to a minute, by when every node that is alive has found
 	// a controller that has come back.
 	upkeepsPerSweep = 30
-	// upkeepsPerScan covers a replica of an earlier release, which notifies no one, and
-	// paces the offers of a configuration that a node has refused.
-	upkeepsPerScan = 15
 	// keepExpired is how long a dead token is still listed, and named as expired.
 	keepExpired = 30 * 24 * time.Hour
 )
@@ -49,6 +47,13 @@ func (r *Registry) upkeepLoop(ctx context.Context) {
 
 // upkeep renews the lease, and takes in what others have changed.
 func (r *Registry) upkeep(ctx context.Context) error {
+	// The lease vouches for what the database says of this replica's nodes, so it is
+	// not renewed before their reports are there.
+	if !r.Healthy() {
+		if err := r.save(ctx); err != nil {
+			return err
+		}
+	}
 	var (
 		addresses []string
 		revision  int64
@@ -80,22 +85,16 @@ func (r *Registry) upkeep(ctx context.Context) error {
 		return ctx.Err()
 	}
 
+	r.setHealth(err)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
-		if r.healthy {
-			r.log.Error("the database does not answer; tunnels are kept, and no node is admitted", "error", err)
-		}
-		r.healthy, r.rescan = false, true
+		r.rescan = true
 		return err
-	}
-	if !r.healthy {
-		r.log.Info("the database answers")
 	}
 	if !slices.Equal(r.announced, addresses) {
 		r.announced, r.noticesDue = addresses, time.Time{}
 	}
-	r.healthy = true
 	retry.Wake(r.flushNow)
 	return nil
 }
@@ -103,25 +102,26 @@ func (r *Registry) upkeep(ctx context.Context) error {
 // notifyLeftReplicas lets replicas drop the tunnels that nodes have given up for this one.
 func (r *Registry) notifyLeftReplicas(ctx context.Context) error {
 	r.mu.Lock()
-	left := r.left
-	r.left = map[string]bool{}
+	left := maps.Clone(r.left)
 	r.mu.Unlock()
-	for replica := range left {
+	for replica, moves := range left {
 		// One at a time, or two replicas could each hold the row that the other needs.
-		// After a failure, its next scan finds them.
 		if err := r.edit(ctx, replica, func(ctx context.Context, q store.Queries) error { return q.Notify(ctx, replica) }); err != nil {
 			return err
 		}
+		r.mu.Lock()
+		r.left[replica] -= moves
+		maps.DeleteFunc(r.left, func(_ string, moves int) bool { return moves == 0 })
+		r.mu.Unlock()
 	}
 	return nil
 }
 
 // checkTunnels brings the tunnels and the database into agreement. That reads a row for
-// each, so it is done after a Notify, and otherwise seldom.
+// each, so it is done only after a Notify.
 func (r *Registry) checkTunnels(ctx context.Context, revision int64) error {
-	r.sinceScan++
 	r.mu.Lock()
-	if !r.rescan && revision == r.revision && r.sinceScan < upkeepsPerScan {
+	if !r.rescan && revision == r.revision {
 		r.mu.Unlock()
 		return nil
 	}
@@ -142,7 +142,7 @@ func (r *Registry) checkTunnels(ctx context.Context, revision int64) error {
 	if err != nil {
 		return err
 	}
-	r.revision, r.sinceScan = revision, 0
+	r.revision = revision
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reconcile(held, holdings)
