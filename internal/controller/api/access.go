@@ -51,7 +51,7 @@ func (c *call) authenticate(needed access) error {
 	} else if needed == browse {
 		_, text, _ = c.BasicAuth()
 	}
-	token, err := c.registry.Authenticate(c.Context(), c.RemoteAddr, text)
+	token, err := c.registry.Tokens.Authenticate(c.Context(), c.RemoteAddr, text)
 	if err != nil {
 		return err
 	}

@@ -65,7 +65,7 @@ func listNodes(c call) error {
 			return tunnel.Problemf(tunnel.CodeInvalid, "limit is %q, which is not a positive number", text)
 		}
 	}
-	return c.answer(c.registry.Nodes(c.Context(), query))
+	return c.answer(c.registry.Nodes.List(c.Context(), query))
 }
 
 func (c call) answerNode(node registry.Detail, err error) error {
@@ -73,10 +73,12 @@ func (c call) answerNode(node registry.Detail, err error) error {
 	return c.answer(node, err)
 }
 
-func getNode(c call) error { return c.answerNode(c.registry.Node(c.Context(), c.PathValue("name"))) }
+func getNode(c call) error {
+	return c.answerNode(c.registry.Nodes.Get(c.Context(), c.PathValue("name")))
+}
 
 func listBoots(c call) error {
-	boots, err := c.registry.Boots(c.Context(), c.PathValue("name"))
+	boots, err := c.registry.Nodes.Boots(c.Context(), c.PathValue("name"))
 	for i := range boots {
 		boots[i].Status = c.token.Redact(boots[i].Status)
 	}
@@ -88,7 +90,7 @@ func waitForNode(c call) error {
 	if err != nil {
 		return err
 	}
-	return c.answerNode(c.registry.Wait(c.Context(), c.PathValue("name"), timeout))
+	return c.answerNode(c.registry.Nodes.Wait(c.Context(), c.PathValue("name"), timeout))
 }
 
 func forgetNode(c call) error {
@@ -96,7 +98,7 @@ func forgetNode(c call) error {
 	if err != nil {
 		return err
 	}
-	if err = c.registry.Forget(c.Context(), c.who, c.PathValue("name")); ifExists && tunnel.CodeOf(err) == registry.CodeNotFound {
+	if err = c.registry.Admission.Forget(c.Context(), c.who, c.PathValue("name")); ifExists && tunnel.CodeOf(err) == registry.CodeNotFound {
 		err = nil
 	}
 	return c.done(err)
@@ -107,16 +109,16 @@ func releaseNode(c call) error {
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	forgotten, err := c.registry.Release(c.Context(), c.who, c.PathValue("name"), body.TokenID)
+	forgotten, err := c.registry.Admission.Release(c.Context(), c.who, c.PathValue("name"), body.TokenID)
 	return c.answer(releaseAnswer{Forgotten: forgotten}, err)
 }
 
 func readmitNode(c call) error {
-	return c.done(c.registry.Readmit(c.Context(), c.who, c.PathValue("name")))
+	return c.done(c.registry.Admission.Readmit(c.Context(), c.who, c.PathValue("name")))
 }
 
 func getConfig(c call) error {
-	config, err := c.registry.Config(c.Context(), c.PathValue("name"))
+	config, err := c.registry.Configs.Get(c.Context(), c.PathValue("name"))
 	if !c.token.Allows(tunnel.AllowConfig) {
 		config.Text = "" // it may hold secrets
 	}
@@ -124,23 +126,23 @@ func getConfig(c call) error {
 }
 
 func setConfig(c call) error {
-	return c.answer(c.registry.SetConfig(c.Context(), c.who, c.PathValue("name"), c.body))
+	return c.answer(c.registry.Configs.Set(c.Context(), c.who, c.PathValue("name"), c.body))
 }
 
 func clearConfig(c call) error {
-	return c.done(c.registry.ClearConfig(c.Context(), c.who, c.PathValue("name")))
+	return c.done(c.registry.Configs.Clear(c.Context(), c.who, c.PathValue("name")))
 }
 
-func getCA(c call) error { return c.answer(c.registry.CAStatus(c.Context())) }
+func getCA(c call) error { return c.answer(c.registry.Authorities.Status(c.Context())) }
 
-func rotateCA(c call) error { return c.answer(c.registry.RotateCA(c.Context(), c.who)) }
+func rotateCA(c call) error { return c.answer(c.registry.Authorities.Rotate(c.Context(), c.who)) }
 
 func retireCA(c call) error {
 	var body retireRequest
 	if err := c.decode(&body); err != nil {
 		return err
 	}
-	return c.answer(c.registry.RetireCA(c.Context(), c.who, body.Force))
+	return c.answer(c.registry.Authorities.Retire(c.Context(), c.who, body.Force))
 }
 
 func getBackup(c call) error {
@@ -152,12 +154,12 @@ func getBackup(c call) error {
 	return nil // one that has no end is refused by its reader
 }
 
-func getToken(c call) error { return c.answer(c.registry.Token(c.Context(), c.PathValue("id"))) }
+func getToken(c call) error { return c.answer(c.registry.Tokens.Get(c.Context(), c.PathValue("id"))) }
 
-func listTokens(c call) error { return c.answer(c.registry.Tokens(c.Context())) }
+func listTokens(c call) error { return c.answer(c.registry.Tokens.List(c.Context())) }
 
 func revokeToken(c call) error {
-	return c.done(c.registry.RevokeToken(c.Context(), c.who, c.PathValue("id")))
+	return c.done(c.registry.Tokens.Revoke(c.Context(), c.who, c.PathValue("id")))
 }
 
 func createToken(c call) error {
@@ -174,7 +176,7 @@ func createToken(c call) error {
 	if spec.ForgetAfter, err = parseDuration("forget_after", body.ForgetAfter, 0); err != nil {
 		return err
 	}
-	token, created, err := c.registry.CreateToken(c.Context(), c.who, spec)
+	token, created, err := c.registry.Tokens.Create(c.Context(), c.who, spec)
 	if created {
 		return c.reply(http.StatusCreated, token)
 	}

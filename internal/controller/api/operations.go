@@ -34,7 +34,7 @@ type stepRequest struct {
 
 func (c call) perform(request tunnel.Request) error {
 	request.Who = c.who
-	return c.done(c.registry.Perform(c.Context(), c.PathValue("name"), request, repairTimeout))
+	return c.done(c.registry.Relay.Perform(c.Context(), c.PathValue("name"), request, repairTimeout))
 }
 
 func drainNode(c call) error {
@@ -46,12 +46,12 @@ func drainNode(c call) error {
 	if err != nil {
 		return err
 	}
-	drain, err := c.registry.StartDrain(c.Context(), c.who, c.PathValue("name"), timeout, body.Force)
+	drain, err := c.registry.Relay.StartDrain(c.Context(), c.who, c.PathValue("name"), timeout, body.Force)
 	if err == nil && strings.Contains(c.Request.Header.Get("Prefer"), respondAsync) {
 		return c.reply(http.StatusAccepted, drain)
 	}
 	for err == nil && drain.State == status.Running {
-		drain, err = c.registry.AwaitDrain(c.Context(), c.PathValue("name"), defaultWait)
+		drain, err = c.registry.Relay.AwaitDrain(c.Context(), c.PathValue("name"), defaultWait)
 	}
 	if err == nil && drain.Problem != nil {
 		return drain.Problem
@@ -64,7 +64,7 @@ func getDrain(c call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(c.registry.AwaitDrain(c.Context(), c.PathValue("name"), timeout))
+	return c.answer(c.registry.Relay.AwaitDrain(c.Context(), c.PathValue("name"), timeout))
 }
 
 func resumeNode(c call) error { return c.perform(tunnel.Request{Op: tunnel.OpResume}) }

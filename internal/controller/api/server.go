@@ -109,7 +109,7 @@ func Handler(reg *registry.Registry) http.Handler {
 	mux.HandleFunc("GET "+tunnel.WebSocketPath, func(w http.ResponseWriter, r *http.Request) {
 		// No token: the TLS inside has the credentials. Accept answers its own errors.
 		if socket, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: []string{tunnel.WebSocketProtocol}}); err == nil {
-			reg.ServeWebSocket(tunnel.OverWebSocket(socket))
+			reg.Tunnels.ServeWebSocket(tunnel.OverWebSocket(socket))
 		}
 	})
 	metrics := prometheus.NewRegistry()
@@ -143,7 +143,7 @@ func (c call) run(r route) error {
 	if c.token.ID == "" {
 		return r.serve(c)
 	}
-	ctx, stop := c.registry.WhileValid(c.Context(), c.token)
+	ctx, stop := c.registry.Tokens.WhileValid(c.Context(), c.token)
 	defer stop()
 	c.Request = c.WithContext(ctx)
 	err := r.serve(c)
@@ -247,5 +247,5 @@ func (c call) decode(value any) error {
 }
 
 func showPage(c call) error {
-	return page.Serve(c.ResponseWriter, c.Request, c.registry, c.token.Scope)
+	return page.Serve(c.ResponseWriter, c.Request, c.registry.Nodes, c.token.Scope)
 }

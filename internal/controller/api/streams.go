@@ -23,7 +23,7 @@ const (
 
 func (c call) open(request tunnel.Request) (net.Conn, error) {
 	request.Who = c.who
-	return c.registry.Open(c.Context(), c.PathValue("name"), request)
+	return c.registry.Relay.Open(c.Context(), c.PathValue("name"), request)
 }
 
 // openStream turns the connection into a stream to the node. The first frame is the request.

@@ -60,16 +60,16 @@ type view struct {
 }
 
 // Serve writes the page, with the nodes of a scope. If it returns an error, it has written nothing.
-func Serve(w http.ResponseWriter, r *http.Request, reg *registry.Registry, scope registry.Scope) error {
+func Serve(w http.ResponseWriter, r *http.Request, nodes *registry.Nodes, scope registry.Scope) error {
 	v := view{Style: template.CSS(style), Filter: r.URL.Query().Get("q"), Chosen: r.URL.Query().Get("node")}
 	if from, err := strconv.ParseUint(r.URL.Query().Get("from"), 10, 30); err == nil {
 		v.From = int(from)
 	}
-	if err := v.list(r, reg, scope); err != nil {
+	if err := v.list(r, nodes, scope); err != nil {
 		return err
 	}
 	if v.Chosen != "" && scope.Covers(v.Chosen) {
-		if err := v.choose(r, reg, scope); err != nil && tunnel.CodeOf(err) != registry.CodeNotFound {
+		if err := v.choose(r, nodes, scope); err != nil && tunnel.CodeOf(err) != registry.CodeNotFound {
 			return err
 		}
 	}
@@ -86,10 +86,10 @@ func Serve(w http.ResponseWriter, r *http.Request, reg *registry.Registry, scope
 }
 
 // list puts first the nodes that need someone. It keeps only those that may be shown.
-func (v *view) list(r *http.Request, reg *registry.Registry, scope registry.Scope) error {
+func (v *view) list(r *http.Request, nodes *registry.Nodes, scope registry.Scope) error {
 	var byUrgency [4][]registry.Summary
 	counts, matching := map[status.State]int{}, 0
-	err := reg.Walk(r.Context(), registry.Query{Scope: scope}, func(node registry.Summary) bool {
+	err := nodes.Walk(r.Context(), registry.Query{Scope: scope}, func(node registry.Summary) bool {
 		counts[node.State]++
 		if !strings.Contains(node.Name, v.Filter) && string(node.State) != v.Filter {
 			return true
@@ -116,12 +116,12 @@ func (v *view) list(r *http.Request, reg *registry.Registry, scope registry.Scop
 // Next is the From of the following page.
 func (v view) Next() int { return v.From + maxRows }
 
-func (v *view) choose(r *http.Request, reg *registry.Registry, scope registry.Scope) error {
-	node, err := reg.Node(r.Context(), v.Chosen)
+func (v *view) choose(r *http.Request, nodes *registry.Nodes, scope registry.Scope) error {
+	node, err := nodes.Get(r.Context(), v.Chosen)
 	if err != nil {
 		return err
 	}
-	boots, err := reg.Boots(r.Context(), v.Chosen)
+	boots, err := nodes.Boots(r.Context(), v.Chosen)
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
@@ -18,6 +20,18 @@ const admissionTimeout = 8 * time.Second
 
 // errContested stops an admission that would displace a tunnel which may be alive.
 var errContested = errors.New("the node has another tunnel")
+
+// Admission decides which machine holds each name: who joins, who is let back in, and who is forgotten.
+type Admission struct {
+	*replica
+	tokens *Tokens
+	relay  *Relay
+	turns  chan struct{}
+
+	mu sync.Mutex
+	// left counts the nodes that have left each replica for this one, until it is notified.
+	left map[string]int
+}
 
 // applicant is a connection that has said Hello.
 type applicant struct {
@@ -32,58 +46,58 @@ type applicant struct {
 }
 
 // admit gives the applicant's session the right to speak for a node, or says why not.
-func (r *Registry) admit(ctx context.Context, a *applicant) (*store.Node, error) {
+func (ad *Admission) admit(ctx context.Context, a *applicant) (*store.Node, error) {
 	var node *store.Node
-	err := r.screen(ctx, a)
+	err := ad.screen(ctx, a)
 	if err == nil {
-		node, err = r.tryAdmit(ctx, a)
+		node, err = ad.tryAdmit(ctx, a)
 	}
 	if errors.Is(err, errContested) {
 		// Asked with no transaction open, since the answer can take seconds.
-		if err = r.contest(ctx, a); err == nil {
-			node, err = r.tryAdmit(ctx, a)
+		if err = ad.contest(ctx, a); err == nil {
+			node, err = ad.tryAdmit(ctx, a)
 		}
 	}
 	if errors.Is(err, errContested) {
 		return nil, tunnel.Problemf(tunnel.CodeUnavailable, "another connection of this node came at the same moment")
 	}
-	if lost := r.noteApplicant(ctx, a, err); lost != nil {
+	if lost := ad.noteApplicant(ctx, a, err); lost != nil {
 		return nil, lost
 	}
 	if code := tunnel.CodeOf(err); code != "" && code != tunnel.CodeUnavailable && !a.hello.Check {
-		r.noteRefusal(ctx, a, tunnel.AsProblem(err, ""))
+		ad.noteRefusal(ctx, a, tunnel.AsProblem(err, ""))
 	}
 	return node, err
 }
 
 // screen keeps the wrong tokens of an address that is over its failures out of the
 // queue for admission.
-func (r *Registry) screen(ctx context.Context, a *applicant) error {
+func (ad *Admission) screen(ctx context.Context, a *applicant) error {
 	remote := a.conn.RemoteAddr().String()
-	if a.hello.Token == "" || !r.failures.Exceeded(remote, r.now()) {
+	if a.hello.Token == "" || !ad.failures.Exceeded(remote, ad.now()) {
 		return nil
 	}
-	return r.inTurn(ctx, remote, func() error {
-		_, err := r.identify(ctx, a)
+	return ad.tokens.inTurn(ctx, remote, func() error {
+		_, err := ad.identify(ctx, a)
 		return err
 	})
 }
 
-func (r *Registry) tryAdmit(ctx context.Context, a *applicant) (admitted *store.Node, err error) {
+func (ad *Admission) tryAdmit(ctx context.Context, a *applicant) (admitted *store.Node, err error) {
 	select {
-	case r.admissions <- struct{}{}:
-		defer func() { <-r.admissions }()
+	case ad.turns <- struct{}{}:
+		defer func() { <-ad.turns }()
 	case <-time.After(admissionTimeout):
 		return nil, &tunnel.Problem{Code: tunnel.CodeUnavailable, Reason: "the controller is busy", RetryAfterMS: 1000 + rand.Int64N(4000)}
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if a.claim, err = r.identify(ctx, a); err != nil {
+	if a.claim, err = ad.identify(ctx, a); err != nil {
 		return nil, err
 	}
 	durability := store.Durability(a.claim.token != nil)
-	err = r.editNode(ctx, a.claim.name, durability, func(ctx context.Context, q store.Queries, node *store.Node) error {
-		joins, err := r.checkClaim(ctx, q, &a.claim, node)
+	err = ad.editNode(ctx, a.claim.name, durability, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		joins, err := ad.checkClaim(ctx, q, &a.claim, node)
 		if err != nil {
 			return err
 		}
@@ -92,35 +106,35 @@ func (r *Registry) tryAdmit(ctx context.Context, a *applicant) (admitted *store.
 		case a.hello.Check:
 			return nil
 		case joins:
-			if err := r.join(ctx, q, a.claim, admitted); err != nil {
+			if err := ad.join(ctx, q, a.claim, admitted); err != nil {
 				return err
 			}
-		case r.connected(node) && node.Session != a.hello.Previous && (a.rival == nil || a.rival.Session != node.Session):
+		case ad.connected(node) && node.Session != a.hello.Previous && (a.rival == nil || a.rival.Session != node.Session):
 			a.rival = node
 			return errContested
 		}
-		return r.assignSession(ctx, q, a, admitted)
+		return ad.assignSession(ctx, q, a, admitted)
 	})
 	if a.left != "" {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.left[a.left]++
+		ad.mu.Lock()
+		defer ad.mu.Unlock()
+		ad.left[a.left]++
 	}
 	return admitted, err
 }
 
-func (r *Registry) identify(ctx context.Context, a *applicant) (claim, error) {
+func (ad *Admission) identify(ctx context.Context, a *applicant) (claim, error) {
 	cert := a.conn.ConnectionState().PeerCertificates[0]
 	key := tunnel.Fingerprint(cert)
 	if a.hello.Token == "" {
-		grant, err := r.ca.Load().VerifyNode(cert, r.now())
+		grant, err := ad.ca.Load().VerifyNode(cert, ad.now())
 		return claim{name: grant.Node, key: key, tokenID: grant.TokenID, ca: grant.CA}, err
 	}
 	presented, err := tunnel.ParseJoinToken(a.hello.Token)
 	if err != nil {
 		return claim{}, err
 	}
-	token, err := r.recognize(ctx, presented)
+	token, err := ad.tokens.recognize(ctx, presented)
 	if err != nil {
 		return claim{}, err
 	}
@@ -132,7 +146,7 @@ func (r *Registry) identify(ctx context.Context, a *applicant) (claim, error) {
 }
 
 // checkClaim judges a claim on what the database says now that the name is locked.
-func (r *Registry) checkClaim(ctx context.Context, q store.Queries, c *claim, node *store.Node) (joins bool, err error) {
+func (ad *Admission) checkClaim(ctx context.Context, q store.Queries, c *claim, node *store.Node) (joins bool, err error) {
 	banned := false
 	if c.token != nil {
 		if c.token, err = q.Token(ctx, c.tokenID); err != nil {
@@ -142,15 +156,15 @@ func (r *Registry) checkClaim(ctx context.Context, q store.Queries, c *claim, no
 			return false, err
 		}
 	}
-	return judge(*c, node, banned, r.now())
+	return judge(*c, node, banned, ad.now())
 }
 
 // join makes the claimant the holder of the name.
-func (r *Registry) join(ctx context.Context, q store.Queries, c claim, node *store.Node) error {
+func (ad *Admission) join(ctx context.Context, q store.Queries, c claim, node *store.Node) error {
 	node.Key, node.TokenID, node.ForgetAfter = c.key, c.tokenID, c.token.ForgetAfter
 	node.Applicant = nil
 	if drain := node.Drain; drain != nil && !drain.Ended {
-		drain.Ended, drain.Failure = true, &store.Incident{At: r.now(), Code: tunnel.CodeNotConnected, Reason: "another machine took the name before the drain had ended"}
+		drain.Ended, drain.Failure = true, &store.Incident{At: ad.now(), Code: tunnel.CodeNotConnected, Reason: "another machine took the name before the drain had ended"}
 	}
 	if c.token.Kind == store.GroupToken {
 		node.Group = c.token.Name
@@ -165,12 +179,12 @@ func (r *Registry) join(ctx context.Context, q store.Queries, c claim, node *sto
 }
 
 // assignSession makes the applicant's session the only one that may report for the node.
-func (r *Registry) assignSession(ctx context.Context, q store.Queries, a *applicant, node *store.Node) error {
-	now := r.now()
-	if r.connected(node) && node.Session == a.hello.Previous {
+func (ad *Admission) assignSession(ctx context.Context, q store.Queries, a *applicant, node *store.Node) error {
+	now := ad.now()
+	if ad.connected(node) && node.Session == a.hello.Previous {
 		// Told later, and once: all the nodes of a dead replica would queue here for its row.
 		a.left = node.Replica
-	} else if r.connected(node) {
+	} else if ad.connected(node) {
 		// So that the earlier tunnel is dropped.
 		if err := q.Notify(ctx, node.Replica); err != nil {
 			return err
@@ -179,8 +193,8 @@ func (r *Registry) assignSession(ctx context.Context, q store.Queries, a *applic
 	current := tunnel.Fit(a.hello.Status)
 	// A node that comes straight from another tunnel seldom has anything to add to its boot.
 	unchanged := node.Replica != "" && !node.Goodbye && node.BootID == storable(a.hello.BootID) && node.StatusDigest == digestOf(current)
-	node.Session, node.Replica, node.ConnectedAt = a.id, r.id, now
-	node.CA, node.FollowsRotation = cmp.Or(storable(a.hello.CA), r.ca.Load().Fingerprint()), a.hello.CA != ""
+	node.Session, node.Replica, node.ConnectedAt = a.id, ad.id, now
+	node.CA, node.FollowsRotation = cmp.Or(storable(a.hello.CA), ad.ca.Load().Fingerprint()), a.hello.CA != ""
 	node.ConfigRefusal = nil
 	node.InstanceID, node.BootID = storable(a.hello.InstanceID), storable(a.hello.BootID)
 	node.Allow = nil
@@ -194,13 +208,13 @@ func (r *Registry) assignSession(ctx context.Context, q store.Queries, a *applic
 		node.LastSeen = now
 		return q.PutNode(ctx, node)
 	}
-	return r.record(ctx, q, node, update{status: &current, heard: now, bootedAt: a.hello.BootedAt})
+	return record(ctx, q, node, update{status: &current, heard: now, bootedAt: a.hello.BootedAt})
 }
 
 // contest returns nil if the tunnel in the applicant's way is dead. A node gives up
 // one tunnel before it opens the next, so a live one means two machines.
-func (r *Registry) contest(ctx context.Context, a *applicant) error {
-	alive, err := r.probe(ctx, a.rival)
+func (ad *Admission) contest(ctx context.Context, a *applicant) error {
+	alive, err := ad.relay.probe(ctx, a.rival)
 	switch {
 	case err != nil && a.rival.BootID != storable(a.hello.BootID):
 		return tunnel.Problemf(tunnel.CodeUnavailable, "the replica that holds this node's last tunnel does not answer; its lease ends within %s", lease)
@@ -221,19 +235,37 @@ func hasHungUp(conn *tls.Conn) bool {
 }
 
 // noteRefusal lets the operator see why a machine with a right to a name is not there.
-func (r *Registry) noteRefusal(ctx context.Context, a *applicant, problem *tunnel.Problem) {
+func (ad *Admission) noteRefusal(ctx context.Context, a *applicant, problem *tunnel.Problem) {
 	if a.claim.token == nil && problem.Code != tunnel.CodeClone {
 		return // it will try its token next, and that refusal says more
 	}
 	reason := "instance " + storable(a.hello.InstanceID) + " at " + remoteHost(a.conn) + " was refused: " + problem.Reason
-	err := r.editNode(ctx, a.claim.name, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+	err := ad.editNode(ctx, a.claim.name, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
 		if node == nil {
 			return nil
 		}
-		node.Refusal = &store.Incident{At: r.now(), Code: problem.Code, Reason: reason}
+		node.Refusal = &store.Incident{At: ad.now(), Code: problem.Code, Reason: reason}
 		return q.PutNode(ctx, node)
 	})
 	if err != nil {
-		r.log.Warn("cannot record a refusal", "node", a.claim.name, "error", err)
+		ad.log.Warn("cannot record a refusal", "node", a.claim.name, "error", err)
 	}
+}
+
+// notifyLeftReplicas lets replicas drop the tunnels that nodes have given up for this one.
+func (ad *Admission) notifyLeftReplicas(ctx context.Context) error {
+	ad.mu.Lock()
+	left := maps.Clone(ad.left)
+	ad.mu.Unlock()
+	for replica, moves := range left {
+		// One at a time, or two replicas could each hold the row that the other needs.
+		if err := ad.edit(ctx, replica, func(ctx context.Context, q store.Queries) error { return q.Notify(ctx, replica) }); err != nil {
+			return err
+		}
+		ad.mu.Lock()
+		ad.left[replica] -= moves
+		maps.DeleteFunc(ad.left, func(_ string, moves int) bool { return moves == 0 })
+		ad.mu.Unlock()
+	}
+	return nil
 }

@@ -29,7 +29,7 @@ type DrainInfo struct {
 
 // StartDrain returns once the node has accepted a drain. How that ends goes in the
 // database, so it depends on no request, proxy or replica staying up.
-func (r *Registry) StartDrain(ctx context.Context, who, name string, timeout time.Duration, force bool) (DrainInfo, error) {
+func (r *Relay) StartDrain(ctx context.Context, who, name string, timeout time.Duration, force bool) (DrainInfo, error) {
 	limit := timeout + DrainGrace
 	drain := store.Drain{ID: rand.Text(), StartedAt: r.now(), Deadline: r.now().Add(limit)}
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -46,16 +46,14 @@ func (r *Registry) StartDrain(ctx context.Context, who, name string, timeout tim
 		drain.Session, node.Drain = node.Session, &drain
 		return q.PutNode(ctx, node)
 	})
-	r.mu.Lock()
 	followed := err == nil && r.spawn(func(ctx context.Context) { r.followDrain(ctx, name, drain, conn) })
-	r.mu.Unlock()
 	if !followed {
 		_ = conn.Close()
 	}
 	return DrainInfo{State: status.Running, StartedAt: drain.StartedAt, Deadline: drain.Deadline}, err
 }
 
-func (r *Registry) followDrain(ctx context.Context, name string, drain store.Drain, conn net.Conn) {
+func (r *Relay) followDrain(ctx context.Context, name string, drain store.Drain, conn net.Conn) {
 	limited, cancel := context.WithTimeout(ctx, drain.Deadline.Sub(r.now()))
 	defer cancel()
 	failure := tunnel.AsProblem(Collect(limited, conn, io.Discard), tunnel.CodeFailed)
@@ -78,7 +76,7 @@ func (r *Registry) followDrain(ctx context.Context, name string, drain store.Dra
 
 // AwaitDrain returns a node's latest drain once it has ended, or as it stands when
 // the time is up.
-func (r *Registry) AwaitDrain(ctx context.Context, name string, timeout time.Duration) (info DrainInfo, err error) {
+func (r *Relay) AwaitDrain(ctx context.Context, name string, timeout time.Duration) (info DrainInfo, err error) {
 	err = r.poll(ctx, name, timeout, func() (bool, error) {
 		node, err := r.findCurrent(ctx, name)
 		if err != nil {

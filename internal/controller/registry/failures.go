@@ -12,13 +12,13 @@ const slowLaneTimeout = 5 * time.Second
 
 // inTurn runs the look-up of a token. Those from addresses that are over their failures
 // run one at a time, so they cannot load the database, and a right token still passes.
-func (r *Registry) inTurn(ctx context.Context, remote string, lookup func() error) error {
-	if !r.failures.Exceeded(remote, r.now()) {
+func (ts *Tokens) inTurn(ctx context.Context, remote string, lookup func() error) error {
+	if !ts.failures.Exceeded(remote, ts.now()) {
 		return lookup()
 	}
 	select {
-	case r.slowLane <- struct{}{}:
-		defer func() { <-r.slowLane }()
+	case ts.slowLane <- struct{}{}:
+		defer func() { <-ts.slowLane }()
 		return lookup()
 	case <-time.After(slowLaneTimeout):
 		return tunnel.Problemf(tunnel.CodeUnavailable, "the controller is busy with wrong credentials from this address")
@@ -29,7 +29,7 @@ func (r *Registry) inTurn(ctx context.Context, remote string, lookup func() erro
 
 // countFailure returns the refusal to give, and whether the address is within its
 // limit. Past that, a credential that was once right is still told what is wrong with it.
-func (r *Registry) countFailure(remote string, refusal *tunnel.Problem) (*tunnel.Problem, bool) {
+func (r *replica) countFailure(remote string, refusal *tunnel.Problem) (*tunnel.Problem, bool) {
 	routine := refusal.Code == tunnel.CodeUnavailable || refusal.Code == tunnel.CodeCertificateExpired
 	if routine || r.failures.Add(remote, r.now()) {
 		return refusal, true

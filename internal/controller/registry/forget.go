@@ -3,19 +3,23 @@ package registry
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
 	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
+// keepExpired is how long a dead token is still listed, and named as expired.
+const keepExpired = 30 * 24 * time.Hour
+
 // Forget removes a node and revokes its credentials. It asks nothing of the
 // machine, whose tunnel is dropped by the next upkeep of whichever replica has it.
-func (r *Registry) Forget(ctx context.Context, who, name string) error {
-	err := r.editExisting(ctx, name, store.Durable, forget)
+func (ad *Admission) Forget(ctx context.Context, who, name string) error {
+	err := ad.editExisting(ctx, name, store.Durable, forget)
 	if err == nil {
-		r.audit(who, "forget", "node", name)
-		retry.Wake(r.upkeepNow)
+		ad.audit(who, "forget", "node", name)
+		retry.Wake(ad.upkeepNow)
 	}
 	return err
 }
@@ -49,11 +53,11 @@ func forget(ctx context.Context, q store.Queries, node *store.Node) error {
 
 // Release is Forget for whoever made one node token. If a newer token has claimed the
 // name meanwhile, it only revokes the older, and reports that the node was not forgotten.
-func (r *Registry) Release(ctx context.Context, who, name, tokenID string) (forgotten bool, err error) {
+func (ad *Admission) Release(ctx context.Context, who, name, tokenID string) (forgotten bool, err error) {
 	if err := checkTokenID(tokenID); err != nil {
 		return false, err
 	}
-	err = r.editExisting(ctx, name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+	err = ad.editExisting(ctx, name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
 		tokens, err := q.TokensFor(ctx, store.NodeToken, name)
 		if err != nil {
 			return err
@@ -63,20 +67,50 @@ func (r *Registry) Release(ctx context.Context, who, name, tokenID string) (forg
 		if own >= 0 {
 			newer = tokens[:own]
 		}
-		if forgotten = !slices.ContainsFunc(newer, func(t store.Token) bool { return r.inForce(&t) }); forgotten {
+		if forgotten = !slices.ContainsFunc(newer, func(t store.Token) bool { return ad.tokens.inForce(&t) }); forgotten {
 			return forget(ctx, q, node)
 		}
 		if own < 0 {
 			return nil
 		}
-		return r.revoke(ctx, q, node, &tokens[own])
+		return ad.tokens.revoke(ctx, q, node, &tokens[own])
 	})
 	if tunnel.CodeOf(err) == CodeNotFound {
 		return true, nil
 	}
 	if err == nil {
-		r.audit(who, "release", "node", name, "token_id", tokenID, "forgotten", forgotten)
-		retry.Wake(r.upkeepNow)
+		ad.audit(who, "release", "node", name, "token_id", tokenID, "forgotten", forgotten)
+		retry.Wake(ad.upkeepNow)
 	}
 	return forgotten, err
+}
+
+// sweep forgets the nodes of groups that have stayed away, and what nothing needs.
+func (ad *Admission) sweep(ctx context.Context) error {
+	// Well inside the lease, which is not renewed meanwhile. The rest can wait.
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	overdue := func(node *store.Node) bool {
+		return node != nil && node.ForgetAfter > 0 && node.Awaited == nil && !ad.connected(node) && ad.now().Sub(lastSeen(node)) > node.ForgetAfter
+	}
+	absent, err := ad.store.AbsentMembers(ctx)
+	if err != nil {
+		return err
+	}
+	for _, candidate := range absent {
+		if !overdue(&candidate) {
+			continue
+		}
+		err := ad.editNode(ctx, candidate.Name, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+			if !overdue(node) {
+				return nil
+			}
+			ad.audit("the controller", "forget", "node", node.Name, "absent_for", node.ForgetAfter)
+			return q.DeleteNode(ctx, node.Name)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return ad.edit(ctx, "prune", func(ctx context.Context, q store.Queries) error { return q.Prune(ctx, ad.now().Add(-keepExpired)) })
 }

@@ -18,34 +18,35 @@ type metrics struct {
 	admissions       prometheus.Counter
 	failedHandshakes prometheus.Counter
 	refusals         *prometheus.CounterVec
-	all              []prometheus.Collector
 }
 
-func newMetrics(r *Registry) *metrics {
+func newMetrics() *metrics {
 	m := &metrics{
 		tunnels:          prometheus.NewGauge(prometheus.GaugeOpts{Name: "landfall_tunnels", Help: "Tunnels that this replica holds."}),
 		admissions:       prometheus.NewCounter(prometheus.CounterOpts{Name: "landfall_admissions_total", Help: "Tunnels that this replica has accepted."}),
 		failedHandshakes: prometheus.NewCounter(prometheus.CounterOpts{Name: "landfall_failed_handshakes_total", Help: "Connections that ended during the TLS handshake."}),
 		refusals:         prometheus.NewCounterVec(prometheus.CounterOpts{Name: "landfall_refusals_total", Help: "Connections refused, by the code of the reason."}, []string{"code"}),
 	}
-	up := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "landfall_database_up", Help: "Whether the database answered last time."}, func() float64 {
+	return m
+}
+
+// Collectors returns the registry's metrics. None names a node.
+func (r *Registry) Collectors() []prometheus.Collector {
+	up := prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "landfall_database_up", Help: "Whether the database took the last write."}, func() float64 {
 		if r.Healthy() {
 			return 1
 		}
 		return 0
 	})
-	nodes := &nodeCounts{registry: r, desc: prometheus.NewDesc("landfall_nodes", "Nodes of the whole fleet, by state.", []string{"state"}, nil)}
-	m.all = []prometheus.Collector{m.tunnels, m.admissions, m.failedHandshakes, m.refusals, up, nodes}
-	return m
+	nodes := &nodeCounts{nodes: r.Nodes, desc: prometheus.NewDesc("landfall_nodes", "Nodes of the whole fleet, by state.", []string{"state"}, nil)}
+	m := r.metrics
+	return []prometheus.Collector{m.tunnels, m.admissions, m.failedHandshakes, m.refusals, up, nodes}
 }
-
-// Collectors returns the registry's metrics. None names a node.
-func (r *Registry) Collectors() []prometheus.Collector { return r.metrics.all }
 
 // nodeCounts counts nodes by state.
 type nodeCounts struct {
-	registry *Registry
-	desc     *prometheus.Desc
+	nodes *Nodes
+	desc  *prometheus.Desc
 
 	mu      sync.Mutex
 	counts  map[status.State]int
@@ -69,14 +70,14 @@ func (c *nodeCounts) Collect(out chan<- prometheus.Metric) {
 
 // count returns nothing, rather than zeros, if the database does not answer.
 func (c *nodeCounts) count() map[status.State]int {
-	if !c.registry.Healthy() {
+	if !c.nodes.Healthy() {
 		return nil
 	}
 	counts := map[status.State]int{}
 	for _, state := range States() {
 		counts[state] = 0
 	}
-	err := c.registry.Walk(context.Background(), Query{}, func(node Summary) bool {
+	err := c.nodes.Walk(context.Background(), Query{}, func(node Summary) bool {
 		// A node chooses its own state, and must not be able to mint labels.
 		if _, known := counts[node.State]; known {
 			counts[node.State]++

@@ -7,16 +7,11 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
-	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
-const (
-	// pollInterval is how soon a wait sees what another replica has written.
-	pollInterval = 500 * time.Millisecond
-	// batchSize keeps each query short, and the memory of a walk small, whatever the fleet's size.
-	batchSize = 1000
-)
+// Nodes says where the nodes stand.
+type Nodes struct{ *replica }
 
 // Query chooses nodes. The zero Query is for all.
 type Query struct {
@@ -29,28 +24,8 @@ type Query struct {
 	Limit int
 }
 
-func (r *Registry) eachNode(ctx context.Context, after string, visit func(*store.Node) bool) error {
-	for {
-		limited, cancel := context.WithTimeout(ctx, databaseTimeout)
-		nodes, err := r.store.Nodes(limited, after, batchSize)
-		cancel()
-		if err != nil {
-			return err
-		}
-		for i := range nodes {
-			if !visit(&nodes[i]) {
-				return nil
-			}
-		}
-		if len(nodes) < batchSize {
-			return nil
-		}
-		after = nodes[len(nodes)-1].Name
-	}
-}
-
 // Walk visits the chosen nodes, in the database's order of names, while visit returns true.
-func (r *Registry) Walk(ctx context.Context, query Query, visit func(Summary) bool) error {
+func (n *Nodes) Walk(ctx context.Context, query Query, visit func(Summary) bool) error {
 	if query.Names != "" {
 		if err := checkPatterns(query.Names); err != nil {
 			return err
@@ -59,22 +34,22 @@ func (r *Registry) Walk(ctx context.Context, query Query, visit func(Summary) bo
 	if query.After != "" && !ValidName(query.After) {
 		return tunnel.Problemf(tunnel.CodeInvalid, "after is not the name of a node")
 	}
-	if err := r.checkCurrent(); err != nil {
+	if err := n.checkCurrent(); err != nil {
 		return err
 	}
-	return r.eachNode(ctx, query.After, func(node *store.Node) bool {
+	return n.eachNode(ctx, query.After, func(node *store.Node) bool {
 		if !query.Scope.Covers(node.Name) || (query.Names != "" && !matches(query.Names, node.Name)) {
 			return true
 		}
-		summary := summarize(node, r.connected(node), r.now())
+		summary := summarize(node, n.connected(node), n.now())
 		return (len(query.States) > 0 && !slices.Contains(query.States, string(summary.State))) || visit(summary)
 	})
 }
 
-// Nodes lists the chosen nodes by name. A page keeps the database's order, on which the next depends.
-func (r *Registry) Nodes(ctx context.Context, query Query) ([]Summary, error) {
+// List lists the chosen nodes by name. A page keeps the database's order, on which the next depends.
+func (n *Nodes) List(ctx context.Context, query Query) ([]Summary, error) {
 	summaries := []Summary{}
-	err := r.Walk(ctx, query, func(node Summary) bool {
+	err := n.Walk(ctx, query, func(node Summary) bool {
 		summaries = append(summaries, node)
 		return len(summaries) != query.Limit
 	})
@@ -84,51 +59,30 @@ func (r *Registry) Nodes(ctx context.Context, query Query) ([]Summary, error) {
 	return summaries, err
 }
 
-func (r *Registry) find(ctx context.Context, name string) (*store.Node, error) {
-	if !ValidName(name) {
-		return nil, noSuchNode(name)
-	}
+// Get returns all that is known of a node now.
+func (n *Nodes) Get(ctx context.Context, name string) (Detail, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	node, err := r.store.Node(ctx, name)
-	if err == nil && node == nil {
-		return nil, noSuchNode(name)
-	}
-	return node, err
-}
-
-// findCurrent is find for a caller that gives the node's state as the truth.
-func (r *Registry) findCurrent(ctx context.Context, name string) (*store.Node, error) {
-	if err := r.checkCurrent(); err != nil {
-		return nil, err
-	}
-	return r.find(ctx, name)
-}
-
-// Node returns all that is known of a node now.
-func (r *Registry) Node(ctx context.Context, name string) (Detail, error) {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	node, err := r.findCurrent(ctx, name)
+	node, err := n.findCurrent(ctx, name)
 	if err != nil {
 		return Detail{}, err
 	}
-	boot, err := r.store.Boot(ctx, name, node.BootID)
+	boot, err := n.store.Boot(ctx, name, node.BootID)
 	if err != nil {
 		return Detail{}, err
 	}
-	return detail(node, summarize(node, r.connected(node), r.now()), boot), nil
+	return detail(node, summarize(node, n.connected(node), n.now()), boot), nil
 }
 
 // Boots returns a node's recent boots, latest first.
-func (r *Registry) Boots(ctx context.Context, name string) ([]store.Boot, error) {
+func (n *Nodes) Boots(ctx context.Context, name string) ([]store.Boot, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	node, err := r.findCurrent(ctx, name)
+	node, err := n.findCurrent(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	boots, err := r.store.Boots(ctx, name)
+	boots, err := n.store.Boots(ctx, name)
 	for i := range boots {
 		boots[i].Status = statusForOperator(node, boots[i].Status)
 	}
@@ -137,58 +91,12 @@ func (r *Registry) Boots(ctx context.Context, name string) ([]store.Boot, error)
 
 // Wait returns a node as soon as its state is settled, or as it stands when the
 // time is up. It waits for a name that does not exist yet, as a group's may not.
-func (r *Registry) Wait(ctx context.Context, name string, timeout time.Duration) (node Detail, err error) {
-	err = r.poll(ctx, name, timeout, func() (done bool, err error) {
-		if node, err = r.Node(ctx, name); err != nil {
+func (n *Nodes) Wait(ctx context.Context, name string, timeout time.Duration) (node Detail, err error) {
+	err = n.poll(ctx, name, timeout, func() (done bool, err error) {
+		if node, err = n.Get(ctx, name); err != nil {
 			return tunnel.CodeOf(err) != CodeNotFound, err
 		}
 		return node.State.Settled(), nil
 	})
 	return node, err
-}
-
-// poll calls look whenever a node may have changed, and returns its last error once it
-// is done or the time is up.
-func (r *Registry) poll(ctx context.Context, name string, timeout time.Duration, look func() (done bool, err error)) error {
-	changed, stop := r.watch(name)
-	defer stop()
-	deadline := time.After(timeout)
-	for expired := false; ; {
-		if done, err := look(); done || expired {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-time.After(pollInterval):
-		case <-deadline:
-			expired = true
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func (r *Registry) watch(name string) (changed <-chan struct{}, stop func()) {
-	signal := make(chan struct{}, 1)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.watchers[name] == nil {
-		r.watchers[name] = map[chan struct{}]bool{}
-	}
-	r.watchers[name][signal] = true
-	return signal, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if delete(r.watchers[name], signal); len(r.watchers[name]) == 0 {
-			delete(r.watchers, name)
-		}
-	}
-}
-
-func (r *Registry) changed(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for signal := range r.watchers[name] {
-		retry.Wake(signal)
-	}
 }

@@ -34,56 +34,73 @@ func (t told) outdated(controllers []string, newestCA string, now time.Time) boo
 }
 
 // notice gives the replicas' addresses, the newest CA, and a new certificate if one is due.
-func (r *Registry) notice(s *session) tunnel.Notice {
-	ca, now := r.ca.Load(), r.now()
-	r.mu.Lock()
-	notice := tunnel.Notice{Controllers: r.announced, CA: ca.Newest()}
-	s.told.controllers = r.announced
+func (t *Tunnels) notice(s *session) tunnel.Notice {
+	ca, now := t.ca.Load(), t.now()
+	t.mu.Lock()
+	notice := tunnel.Notice{Controllers: t.announced, CA: ca.Newest()}
+	s.told.controllers = t.announced
 	due := s.told.needsCertificate(notice.CA, now)
-	r.mu.Unlock()
+	t.mu.Unlock()
 	if !due {
 		return notice
 	}
 	var err error
-	if notice.Certificate, err = ca.IssueNode(s.grant, s.publicKey, now, r.options.CertificateLifetime); err != nil {
-		r.log.Error("cannot issue a certificate", "node", s.grant.Node, "error", err)
+	if notice.Certificate, err = ca.IssueNode(s.grant, s.publicKey, now, t.options.CertificateLifetime); err != nil {
+		t.log.Error("cannot issue a certificate", "node", s.grant.Node, "error", err)
 		return notice
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s.told.renewAt, s.told.issuer = now.Add(r.options.CertificateLifetime/2), notice.CA
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.told.renewAt, s.told.issuer = now.Add(t.options.CertificateLifetime/2), notice.CA
 	return notice
 }
 
 // sendNotice never lets an older notice overtake a newer one.
-func (r *Registry) sendNotice(s *session) error {
+func (t *Tunnels) sendNotice(s *session) error {
 	s.noticing.Lock()
 	defer s.noticing.Unlock()
-	return s.control.Send(r.notice(s))
+	return s.control.Send(t.notice(s))
+}
+
+// announce has the next sendNotices tell the nodes which replicas are alive, if that is news.
+func (t *Tunnels) announce(addresses []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !slices.Equal(t.announced, addresses) {
+		t.announced, t.noticesDue = addresses, time.Time{}
+	}
+}
+
+// announceCA tells the nodes of a new CA at once.
+func (t *Tunnels) announceCA() {
+	t.mu.Lock()
+	t.noticesDue = time.Time{}
+	t.mu.Unlock()
+	t.sendNotices()
 }
 
 // sendNotices tells nodes what is new to them, if there may be anything. It leaves those
 // beyond maxNotices to the next call.
-func (r *Registry) sendNotices() {
-	newestCA, now, left := r.ca.Load().Newest(), r.now(), maxNotices
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if time.Now().Before(r.noticesDue) {
+func (t *Tunnels) sendNotices() {
+	newestCA, now, left := t.ca.Load().Newest(), t.now(), maxNotices
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Now().Before(t.noticesDue) {
 		return
 	}
-	for _, s := range r.sessions {
-		if !s.live || s.told.sending || !s.told.outdated(r.announced, newestCA, now) {
+	for _, s := range t.sessions {
+		if !s.live || s.told.sending || !s.told.outdated(t.announced, newestCA, now) {
 			continue
 		}
-		s.told.sending = r.spawn(func(context.Context) {
-			_ = r.sendNotice(s) // a failure ends the tunnel, and the next Welcome says it
-			r.mu.Lock()
-			defer r.mu.Unlock()
+		s.told.sending = t.spawn(func(context.Context) {
+			_ = t.sendNotice(s) // a failure ends the tunnel, and the next Welcome says it
+			t.mu.Lock()
+			defer t.mu.Unlock()
 			s.told.sending = false
 		})
 		if left--; left == 0 {
 			return
 		}
 	}
-	r.noticesDue = time.Now().Add(heartbeatsPerNoticeRound * r.options.Heartbeat)
+	t.noticesDue = time.Now().Add(heartbeatsPerNoticeRound * t.options.Heartbeat)
 }

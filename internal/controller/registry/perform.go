@@ -15,7 +15,7 @@ import (
 const reportTimeout = 2 * time.Second
 
 // Perform has a node retry, skip or resume, within a time limit.
-func (r *Registry) Perform(ctx context.Context, name string, request tunnel.Request, limit time.Duration) error {
+func (r *Relay) Perform(ctx context.Context, name string, request tunnel.Request, limit time.Duration) error {
 	before, missing := r.find(ctx, name)
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

@@ -24,6 +24,13 @@ const (
 	movePause    = 100 * time.Millisecond
 )
 
+// Relay carries operations to nodes, through whichever replica holds each tunnel.
+type Relay struct {
+	*replica
+	// session finds a tunnel of this replica.
+	session func(id string) *session
+}
+
 // relayRequest asks the replica that holds a session to lend it. After the Result,
 // the connection is a new stream to the node.
 type relayRequest struct {
@@ -38,7 +45,7 @@ var errNoTunnel = tunnel.Problemf(tunnel.CodeNotConnected, "its tunnel has just 
 // Open asks a node to carry out a request, through whichever replica holds its
 // tunnel. Once the node has accepted, it returns the connection, which speaks
 // tunnel frames and is the caller's to close.
-func (r *Registry) Open(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
+func (r *Relay) Open(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
 	conn, err := r.open(ctx, name, request)
 	details := []any{"node", name}
 	switch request.Op {
@@ -78,7 +85,7 @@ func (c auditedConn) Close() error {
 }
 
 // open follows a node that is moving. That refusal alone is certain to have started nothing.
-func (r *Registry) open(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
+func (r *Relay) open(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	for {
@@ -92,7 +99,7 @@ func (r *Registry) open(ctx context.Context, name string, request tunnel.Request
 	}
 }
 
-func (r *Registry) openOnce(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
+func (r *Relay) openOnce(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
 	node, err := r.find(ctx, name)
 	if err != nil {
 		return nil, err
@@ -104,7 +111,7 @@ func (r *Registry) openOnce(ctx context.Context, name string, request tunnel.Req
 	if node.Replica == r.id {
 		conn, err = r.openHere(ctx, node.Session)
 	} else {
-		conn, err = r.relay(ctx, node.Lease.Address, relayRequest{Session: node.Session})
+		conn, err = r.viaReplica(ctx, node.Lease.Address, relayRequest{Session: node.Session})
 	}
 	if err != nil {
 		return nil, tunnel.Problemf(tunnel.CodeNotConnected, "cannot reach %s: %v", name, err)
@@ -137,10 +144,8 @@ func ask(ctx context.Context, conn net.Conn, request any) error {
 	return err
 }
 
-func (r *Registry) muxOf(ctx context.Context, id string) (*tunnel.Mux, error) {
-	r.mu.Lock()
-	s := r.sessions[id]
-	r.mu.Unlock()
+func (r *Relay) muxOf(ctx context.Context, id string) (*tunnel.Mux, error) {
+	s := r.session(id)
 	if s == nil {
 		return nil, errNoTunnel
 	}
@@ -155,7 +160,7 @@ func (r *Registry) muxOf(ctx context.Context, id string) (*tunnel.Mux, error) {
 	return s.mux, nil
 }
 
-func (r *Registry) openHere(ctx context.Context, id string) (net.Conn, error) {
+func (r *Relay) openHere(ctx context.Context, id string) (net.Conn, error) {
 	mux, err := r.muxOf(ctx, id)
 	if err != nil {
 		return nil, err
@@ -168,13 +173,13 @@ func (r *Registry) openHere(ctx context.Context, id string) (net.Conn, error) {
 }
 
 // probe reports whether a node's tunnel answers. An error means that its replica does not.
-func (r *Registry) probe(ctx context.Context, node *store.Node) (bool, error) {
+func (r *Relay) probe(ctx context.Context, node *store.Node) (bool, error) {
 	if node.Replica == r.id {
 		return r.probeHere(ctx, node.Session), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, relayTimeout+probeTimeout)
 	defer cancel()
-	conn, err := r.relay(ctx, node.Lease.Address, relayRequest{Session: node.Session, Probe: true})
+	conn, err := r.viaReplica(ctx, node.Lease.Address, relayRequest{Session: node.Session, Probe: true})
 	if tunnel.CodeOf(err) == tunnel.CodeNotConnected {
 		return false, nil
 	}
@@ -185,7 +190,7 @@ func (r *Registry) probe(ctx context.Context, node *store.Node) (bool, error) {
 	return true, nil
 }
 
-func (r *Registry) probeHere(ctx context.Context, id string) bool {
+func (r *Relay) probeHere(ctx context.Context, id string) bool {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	mux, err := r.muxOf(ctx, id)
@@ -202,7 +207,7 @@ func (r *Registry) probeHere(ctx context.Context, id string) bool {
 	}
 }
 
-func (r *Registry) relay(ctx context.Context, address string, request relayRequest) (net.Conn, error) {
+func (r *Relay) viaReplica(ctx context.Context, address string, request relayRequest) (net.Conn, error) {
 	ca := r.ca.Load()
 	own, err := ca.Controller(r.now(), true)
 	if err != nil {
@@ -219,7 +224,7 @@ func (r *Registry) relay(ctx context.Context, address string, request relayReque
 	return conn, nil
 }
 
-func (r *Registry) serveRelay(ctx context.Context, conn *tls.Conn, identified func()) {
+func (r *Relay) serveRelay(ctx context.Context, conn *tls.Conn, identified func()) {
 	stream := tunnel.NewStream(conn)
 	var request relayRequest
 	if stream.Receive(&request) != nil {

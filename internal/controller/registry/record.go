@@ -44,22 +44,22 @@ func (u update) then(later update) update {
 
 // queue keeps only the sum of a session's updates, so that neither a talkative
 // node nor a long outage of the database makes anything grow.
-func (r *Registry) queue(s *session, u update) {
-	r.mu.Lock()
-	r.unsaved[s] = r.unsaved[s].then(u)
-	r.mu.Unlock()
-	retry.Wake(r.flushNow)
+func (t *Tunnels) queue(s *session, u update) {
+	t.mu.Lock()
+	t.unsaved[s] = t.unsaved[s].then(u)
+	t.mu.Unlock()
+	retry.Wake(t.flushNow)
 }
 
-func (r *Registry) saveLoop(ctx context.Context) {
+func (t *Tunnels) saveLoop(ctx context.Context) {
 	for {
 		select {
-		case <-r.flushNow:
-			if !r.Healthy() {
+		case <-t.flushNow:
+			if !t.Healthy() {
 				continue // upkeep tries, and says when it works again
 			}
-			if err := r.save(ctx); err != nil && ctx.Err() == nil {
-				r.setHealth(err)
+			if err := t.save(ctx); err != nil && ctx.Err() == nil {
+				t.setHealth(err)
 			}
 		case <-ctx.Done():
 			return
@@ -68,29 +68,29 @@ func (r *Registry) saveLoop(ctx context.Context) {
 }
 
 // save writes the queued updates. After a failure the rest stay queued.
-func (r *Registry) save(ctx context.Context) error {
-	r.saving.Lock()
-	defer r.saving.Unlock()
-	r.mu.Lock()
-	batch := r.unsaved
-	r.unsaved = map[*session]update{}
-	r.mu.Unlock()
+func (t *Tunnels) save(ctx context.Context) error {
+	t.saving.Lock()
+	defer t.saving.Unlock()
+	t.mu.Lock()
+	batch := t.unsaved
+	t.unsaved = map[*session]update{}
+	t.mu.Unlock()
 
 	saves, ctx := errgroup.WithContext(ctx)
 	saves.SetLimit(maxSaves)
 	for s, u := range batch {
 		saves.Go(func() error {
-			err := r.saveOne(ctx, s, u)
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			if later, ok := r.unsaved[s]; ok {
+			err := t.saveOne(ctx, s, u)
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			if later, ok := t.unsaved[s]; ok {
 				u = u.then(later)
 			}
 			switch {
 			case err != nil:
-				r.unsaved[s] = u
+				t.unsaved[s] = u
 			case u.closed:
-				delete(r.sessions, s.id)
+				delete(t.sessions, s.id)
 			}
 			return err
 		})
@@ -98,17 +98,17 @@ func (r *Registry) save(ctx context.Context) error {
 	return saves.Wait()
 }
 
-func (r *Registry) saveOne(ctx context.Context, s *session, u update) error {
-	return r.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+func (t *Tunnels) saveOne(ctx context.Context, s *session, u update) error {
+	return t.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
 		if node == nil || node.Session != s.id {
 			return nil // a later tunnel has spoken, and this one's news is old
 		}
-		return r.record(ctx, q, node, u)
+		return record(ctx, q, node, u)
 	})
 }
 
 // record applies an update to a node and to its current boot.
-func (r *Registry) record(ctx context.Context, q store.Queries, node *store.Node, u update) error {
+func record(ctx context.Context, q store.Queries, node *store.Node, u update) error {
 	boot, err := q.Boot(ctx, node.Name, node.BootID)
 	if err != nil {
 		return err

@@ -9,14 +9,13 @@ package registry
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"io"
 	"log/slog"
+	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
-	"github.com/landfall-agent/landfall/internal/controller/limit"
 	"github.com/landfall-agent/landfall/internal/controller/store"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
@@ -56,50 +55,17 @@ type Options struct {
 	Now    func() time.Time
 }
 
-// Registry is one replica's view of the fleet. Without Serve it holds no tunnels,
-// and can still manage tokens and read nodes.
+// Registry is one replica's view of the fleet, in parts that each have one job. Without
+// Serve it holds no tunnels, and can still manage tokens and read nodes.
 type Registry struct {
-	options Options
-	log     *slog.Logger
-	now     func() time.Time
-	store   *store.Store
-	ca      atomic.Pointer[authority.Authority]
-	metrics *metrics
-	// id is new with each process, as are the tunnels that it holds.
-	id string
-	// ping is zero if nodes are to ping each heartbeat.
-	ping time.Duration
-
-	pending  limit.Pending
-	failures limit.Failures
-	// slowLane has the look-ups of tokens from addresses that are over their failures.
-	slowLane   chan struct{}
-	greetings  gate
-	admissions chan struct{}
-	upkeepNow  chan struct{}
-	flushNow   chan struct{}
-	workers    sync.WaitGroup
-
-	mu sync.Mutex
-	// sessions has each from before the database does until after it has its end.
-	sessions  map[string]*session
-	unsaved   map[*session]update
-	watchers  map[string]map[chan struct{}]bool
-	announced []string
-	// noticesDue is when sendNotices next has work. News makes it zero.
-	noticesDue time.Time
-	// left counts the nodes that have left each replica for this one, until it is notified.
-	left map[string]int
-	// life is the context of the workers. It is nil unless Serve is running.
-	life context.Context
-	// rescan makes the next upkeep check the tunnels even if no one has notified this replica.
-	rescan bool
-
-	// revision is the one that upkeep has dealt with.
-	revision int64
-	// saving keeps an older report from overtaking a newer one.
-	saving sync.Mutex
-	health
+	*replica
+	Tokens      *Tokens
+	Admission   *Admission
+	Tunnels     *Tunnels
+	Nodes       *Nodes
+	Relay       *Relay
+	Configs     *Configs
+	Authorities *Authorities
 }
 
 // New returns a registry on a store, making the CA if the store has none.
@@ -121,76 +87,67 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{
-		options:    options,
-		log:        cmp.Or(options.Log, slog.New(slog.DiscardHandler)),
-		now:        func() time.Time { return options.Now().UTC().Truncate(time.Millisecond) },
-		store:      db,
-		ping:       ping,
-		id:         rand.Text(),
-		slowLane:   make(chan struct{}, 1),
-		greetings:  make(gate, maxGreetings),
-		admissions: make(chan struct{}, maxAdmissions),
-		upkeepNow:  make(chan struct{}, 1),
-		flushNow:   make(chan struct{}, 1),
-		sessions:   map[string]*session{},
-		unsaved:    map[*session]update{},
-		left:       map[string]int{},
-		watchers:   map[string]map[chan struct{}]bool{},
+	shared := newReplica(db, ca, options)
+	r := &Registry{replica: shared, Nodes: &Nodes{shared}, Configs: &Configs{replica: shared}, Relay: &Relay{replica: shared}}
+	r.Tokens = &Tokens{replica: shared, slowLane: make(chan struct{}, 1)}
+	r.Admission = &Admission{replica: shared, tokens: r.Tokens, relay: r.Relay, turns: make(chan struct{}, maxAdmissions), left: map[string]int{}}
+	r.Tunnels = &Tunnels{
+		replica: shared, admission: r.Admission, relay: r.Relay, configs: r.Configs, ping: ping,
+		greetings: make(gate, maxGreetings), flushNow: make(chan struct{}, 1), sessions: map[string]*session{}, unsaved: map[*session]update{},
 	}
-	r.ca.Store(ca)
-	r.health.log = r.log
-	r.metrics = newMetrics(r)
+	r.Relay.session = r.Tunnels.session
+	r.Authorities = &Authorities{replica: shared, rotated: r.Tunnels.announceCA}
 	return r, nil
 }
 
-// spawn starts work that Serve waits for, and reports false if Serve is not running.
-// It is called with the lock held.
-func (r *Registry) spawn(work func(context.Context)) bool {
-	ctx := r.life
-	if ctx != nil {
-		r.workers.Go(func() { work(ctx) })
-	}
-	return ctx != nil
-}
-
-// editExisting is editNode for a node that must exist.
-func (r *Registry) editExisting(ctx context.Context, name string, durability store.Durability, change func(context.Context, store.Queries, *store.Node) error) error {
-	if !ValidName(name) {
-		return noSuchNode(name)
-	}
-	return r.editNode(ctx, name, durability, func(ctx context.Context, q store.Queries, node *store.Node) error {
-		if node == nil {
-			return noSuchNode(name)
-		}
-		return change(ctx, q, node)
-	})
-}
-
-// editNode runs change on a node, which is nil if the name is free, with no other
-// edit of that name under way anywhere.
-func (r *Registry) editNode(ctx context.Context, name string, durability store.Durability, change func(context.Context, store.Queries, *store.Node) error) error {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	defer r.changed(name)
-	return r.store.Edit(ctx, name, durability, func(q store.Queries) error {
-		node, err := q.Node(ctx, name)
-		if err != nil {
+// Serve holds tunnels from listener until ctx ends, and closes it. It calls
+// started once nodes can be admitted.
+func (r *Registry) Serve(ctx context.Context, listener net.Listener, started func()) error {
+	defer listener.Close()
+	if !r.store.Shared() {
+		// Whoever held the other leases was this controller, before a crash.
+		if err := r.edit(ctx, "replicas", func(ctx context.Context, q store.Queries) error { return q.EndAllLeases(ctx) }); err != nil {
 			return err
 		}
-		return change(ctx, q, node)
+	}
+	if err := r.upkeep(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	r.setLife(ctx)
+	var loops sync.WaitGroup
+	loops.Go(func() { r.upkeepLoop(ctx) })
+	loops.Go(func() { r.Tunnels.saveLoop(ctx) })
+	loops.Go(func() {
+		<-ctx.Done()
+		_ = listener.Close()
 	})
+	started()
+
+	err := r.Tunnels.accept(ctx, listener)
+	cancel()
+	loops.Wait()
+	r.endLife()
+
+	closing, stop := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
+	defer stop()
+	if err := r.Tunnels.save(closing); err != nil {
+		r.log.Warn("cannot save the last reports, which the nodes will repeat", "error", err)
+	}
+	if err := r.edit(closing, r.id, func(ctx context.Context, q store.Queries) error { return q.EndLease(ctx, r.id) }); err != nil {
+		r.log.Warn("cannot give up the lease, which will run out by itself", "error", err)
+	}
+	return err
 }
 
-// edit runs a change that concerns no one node.
-func (r *Registry) edit(ctx context.Context, subject string, change func(context.Context, store.Queries) error) error {
-	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
-	defer cancel()
-	return r.store.Edit(ctx, "/"+subject, store.Volatile, func(q store.Queries) error { return change(ctx, q) })
-}
-
-func (r *Registry) audit(who, action string, details ...any) {
-	r.log.Info("audit", append([]any{"who", who, "action", action}, details...)...)
+// Backup writes all the records as they are now, with the CA's key.
+func (r *Registry) Backup(ctx context.Context, who string, w io.Writer) error {
+	r.audit(who, "backup")
+	err := r.store.Backup(ctx, w, r.now())
+	if err != nil {
+		r.log.Error("cannot finish a backup", "error", err)
+	}
+	return err
 }
 
 // ValidName reports whether a node, group or token may be called this.

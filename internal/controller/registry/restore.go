@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"context"
-	"io"
 	"strings"
 	"time"
 
@@ -16,33 +15,23 @@ import (
 // switchOver is how long after a restore the earlier controller may have gone on admitting nodes.
 const switchOver = 24 * time.Hour
 
-// Backup writes all the records as they are now, with the CA's key.
-func (r *Registry) Backup(ctx context.Context, who string, w io.Writer) error {
-	r.audit(who, "backup")
-	err := r.store.Backup(ctx, w, r.now())
-	if err != nil {
-		r.log.Error("cannot finish a backup", "error", err)
-	}
-	return err
-}
-
 // noteApplicant looks at a refusal. If the machine's certificate shows that it won a
 // name in the time that a restore has lost, that goes on record and there is a better
 // refusal. It is not let in: it may as well have been forgotten in that time.
-func (r *Registry) noteApplicant(ctx context.Context, a *applicant, refusal error) error {
+func (ad *Admission) noteApplicant(ctx context.Context, a *applicant, refusal error) error {
 	if code := tunnel.CodeOf(refusal); code != tunnel.CodeTokenUnknown && code != tunnel.CodeTokenExpired && code != tunnel.CodeNameTaken {
 		return nil
 	}
 	cert := a.conn.ConnectionState().PeerCertificates[0]
 	issued, key := authority.IssuedAt(cert), tunnel.Fingerprint(cert)
 	// Each is empty if it is no good.
-	grant, _ := r.ca.Load().VerifyNode(cert, issued)
+	grant, _ := ad.ca.Load().VerifyNode(cert, issued)
 	presented, _ := tunnel.ParseJoinToken(a.hello.Token)
 	if presented.ID == "" || grant.TokenID != presented.ID {
 		return nil
 	}
 	applies := false
-	err := r.editNode(ctx, grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) (err error) {
+	err := ad.editNode(ctx, grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) (err error) {
 		// A certificate's time is cut to the second.
 		if applies, err = q.LostInRestore(ctx, issued.Add(-switchOver), issued.Add(time.Second)); err != nil || !applies || a.hello.Check {
 			return err
@@ -50,11 +39,11 @@ func (r *Registry) noteApplicant(ctx context.Context, a *applicant, refusal erro
 		if node != nil && node.Applicant != nil && node.Applicant.Key == key && node.Applicant.TokenID == presented.ID {
 			return nil
 		}
-		if err := r.recoverToken(ctx, q, grant.Node, presented, memberName("", a.hello.InstanceID, key)); err != nil {
+		if err := ad.recoverToken(ctx, q, grant.Node, presented, memberName("", a.hello.InstanceID, key)); err != nil {
 			return err
 		}
 		node = cmp.Or(node, &store.Node{Name: grant.Node})
-		node.Applicant = &store.Applicant{Key: key, TokenID: presented.ID, InstanceID: storable(a.hello.InstanceID), Since: r.now()}
+		node.Applicant = &store.Applicant{Key: key, TokenID: presented.ID, InstanceID: storable(a.hello.InstanceID), Since: ad.now()}
 		return q.PutNode(ctx, node)
 	})
 	if err != nil || !applies {
@@ -66,13 +55,13 @@ func (r *Registry) noteApplicant(ctx context.Context, a *applicant, refusal erro
 
 // recoverToken puts back a token that was made since the backup, so that its machine
 // can use it when its certificate has run out. It is expired, so no one can join with it.
-func (r *Registry) recoverToken(ctx context.Context, q store.Queries, name string, presented tunnel.Token, memberSuffix string) error {
+func (ad *Admission) recoverToken(ctx context.Context, q store.Queries, name string, presented tunnel.Token, memberSuffix string) error {
 	if known, err := q.Token(ctx, presented.ID); err != nil || known != nil {
 		return err
 	}
 	token := &store.Token{
 		ID: presented.ID, Kind: store.NodeToken, Name: name, SecretHash: hashSecret(presented.Secret, false),
-		CreatedBy: "a restore", CreatedAt: r.now(), ExpiresAt: r.now().Add(-time.Second),
+		CreatedBy: "a restore", CreatedAt: ad.now(), ExpiresAt: ad.now().Add(-time.Second),
 	}
 	if group, isMember := strings.CutSuffix(name, memberSuffix); isMember {
 		token.Kind, token.Name = store.GroupToken, group
@@ -86,9 +75,9 @@ func (r *Registry) recoverToken(ctx context.Context, q store.Queries, name strin
 }
 
 // Readmit gives a name back to the machine that won it after the backup that was restored.
-func (r *Registry) Readmit(ctx context.Context, who, name string) error {
+func (ad *Admission) Readmit(ctx context.Context, who, name string) error {
 	var applicant *store.Applicant
-	err := r.editExisting(ctx, name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+	err := ad.editExisting(ctx, name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
 		if applicant = node.Applicant; applicant == nil {
 			return tunnel.Problemf(tunnel.CodeInvalid, "no machine has asked to be %s again since a restore; one that is running asks within 30 s", name)
 		}
@@ -102,19 +91,19 @@ func (r *Registry) Readmit(ctx context.Context, who, name string) error {
 		if err := q.Notify(ctx, node.Replica); err != nil {
 			return err
 		}
-		if err := r.join(ctx, q, claim{name: name, key: applicant.Key, tokenID: token.ID, token: token}, node); err != nil {
+		if err := ad.join(ctx, q, claim{name: name, key: applicant.Key, tokenID: token.ID, token: token}, node); err != nil {
 			return err
 		}
 		if node.Awaited != nil && !node.Awaited.Since.After(token.CreatedAt) {
 			node.Awaited = nil
 		}
-		node.Session, node.Replica, node.Refusal, node.LastSeen = "", "", nil, r.now()
+		node.Session, node.Replica, node.Refusal, node.LastSeen = "", "", nil, ad.now()
 		node.InstanceID, node.Goodbye = applicant.InstanceID, false
 		return q.PutNode(ctx, node)
 	})
 	if err == nil {
-		r.audit(who, "readmit", "node", name, "instance", applicant.InstanceID)
-		retry.Wake(r.upkeepNow)
+		ad.audit(who, "readmit", "node", name, "instance", applicant.InstanceID)
+		retry.Wake(ad.upkeepNow)
 	}
 	return err
 }

@@ -8,25 +8,25 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
-// RevokeToken ends a token. The machine that joined with a node token is cut off;
+// Revoke ends a token. The machine that joined with a node token is cut off;
 // those that joined with a group token stay.
-func (r *Registry) RevokeToken(ctx context.Context, who, id string) error {
-	found, err := r.findToken(ctx, id)
+func (ts *Tokens) Revoke(ctx context.Context, who, id string) error {
+	found, err := ts.findToken(ctx, id)
 	if err != nil {
 		return err
 	}
-	err = r.editNode(ctx, found.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
-		return r.revoke(ctx, q, node, found)
+	err = ts.editNode(ctx, found.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		return ts.revoke(ctx, q, node, found)
 	})
 	if err == nil {
-		r.audit(who, "token revoke", "kind", found.Kind, "name", found.Name, "token_id", id)
-		retry.Wake(r.upkeepNow)
+		ts.audit(who, "token revoke", "kind", found.Kind, "name", found.Name, "token_id", id)
+		retry.Wake(ts.upkeepNow)
 	}
 	return err
 }
 
 // revoke takes the node of the token's name, which may be nil.
-func (r *Registry) revoke(ctx context.Context, q store.Queries, node *store.Node, token *store.Token) error {
+func (ts *Tokens) revoke(ctx context.Context, q store.Queries, node *store.Node, token *store.Token) error {
 	tokens, err := revokeAmong(ctx, q, token.Kind, token.Name, func(t store.Token) bool { return t.ID == token.ID })
 	if err != nil || token.Kind != store.NodeToken || node == nil {
 		return err
@@ -34,7 +34,7 @@ func (r *Registry) revoke(ctx context.Context, q store.Queries, node *store.Node
 	if err := q.Notify(ctx, node.Replica); err != nil {
 		return err
 	}
-	r.withdraw(node, token, tokens)
+	ts.withdraw(node, token, tokens)
 	return q.PutNode(ctx, node)
 }
 
@@ -56,11 +56,11 @@ func revokeAmong(ctx context.Context, q store.Queries, kind, name string, chosen
 }
 
 // withdraw takes from a node what a revoked token gave it.
-func (r *Registry) withdraw(node *store.Node, token *store.Token, all []store.Token) {
+func (ts *Tokens) withdraw(node *store.Node, token *store.Token, all []store.Token) {
 	if node.TokenID == token.ID {
 		node.LastSeen = lastSeen(node)
 		node.Key, node.Session, node.Replica = "", "", ""
-		node.Refusal = &store.Incident{At: r.now(), Code: tunnel.CodeTokenRevoked, Reason: revoked(token).Reason}
+		node.Refusal = &store.Incident{At: ts.now(), Code: tunnel.CodeTokenRevoked, Reason: revoked(token).Reason}
 	}
 	if node.Awaited == nil || node.Awaited.TokenID != token.ID {
 		return

@@ -4,13 +4,19 @@ import (
 	"cmp"
 	"context"
 	"strings"
-	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
 	"github.com/landfall-agent/landfall/internal/controller/store"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
+
+// Authorities rotates and retires the CA.
+type Authorities struct {
+	*replica
+	// rotated is called when this replica has taken on a new one.
+	rotated func()
+}
 
 // CAStatus says how far a rotation has come.
 type CAStatus struct {
@@ -31,8 +37,8 @@ type UnmovedNode struct {
 }
 
 // useAuthority takes on the CAs in the database, and tells the nodes of a new one.
-func (r *Registry) useAuthority(records []authority.Record) error {
-	earlier := r.ca.Load()
+func (a *Authorities) useAuthority(records []authority.Record) error {
+	earlier := a.ca.Load()
 	if earlier.Holds(records) {
 		return nil
 	}
@@ -41,21 +47,18 @@ func (r *Registry) useAuthority(records []authority.Record) error {
 		return err
 	}
 	// An upkeep may have read its records just before a change that this replica made.
-	if ca.Follows(earlier) && r.ca.CompareAndSwap(earlier, ca) {
-		r.mu.Lock()
-		r.noticesDue = time.Time{}
-		r.mu.Unlock()
-		r.sendNotices()
+	if ca.Follows(earlier) && a.ca.CompareAndSwap(earlier, ca) {
+		a.rotated()
 	}
 	return nil
 }
 
 // editAuthority saves the records that change returns for the CAs in the database.
-func (r *Registry) editAuthority(ctx context.Context, change func(*authority.Authority) ([]authority.Record, error)) error {
+func (a *Authorities) editAuthority(ctx context.Context, change func(*authority.Authority) ([]authority.Record, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
 	var records []authority.Record
-	err := r.store.Edit(ctx, store.AuthoritySubject, store.Durable, func(q store.Queries) (err error) {
+	err := a.store.Edit(ctx, store.AuthoritySubject, store.Durable, func(q store.Queries) (err error) {
 		if records, err = q.Authorities(ctx); err != nil {
 			return err
 		}
@@ -71,22 +74,22 @@ func (r *Registry) editAuthority(ctx context.Context, change func(*authority.Aut
 	if err != nil {
 		return err
 	}
-	return r.useAuthority(records)
+	return a.useAuthority(records)
 }
 
-// RotateCA makes a new CA. The earlier ones stay in service until RetireCA.
-func (r *Registry) RotateCA(ctx context.Context, who string) (CAStatus, error) {
-	if err := r.editAuthority(ctx, func(ca *authority.Authority) ([]authority.Record, error) { return ca.Rotated(r.now()) }); err != nil {
+// Rotate makes a new CA. The earlier ones stay in service until Retire.
+func (a *Authorities) Rotate(ctx context.Context, who string) (CAStatus, error) {
+	if err := a.editAuthority(ctx, func(ca *authority.Authority) ([]authority.Record, error) { return ca.Rotated(a.now()) }); err != nil {
 		return CAStatus{}, err
 	}
-	r.audit(who, "ca rotate", "ca", r.ca.Load().Newest())
-	return r.CAStatus(ctx)
+	a.audit(who, "ca rotate", "ca", a.ca.Load().Newest())
+	return a.Status(ctx)
 }
 
-// RetireCA deletes the key of every CA but the newest. Unless force is set, all nodes
+// Retire deletes the key of every CA but the newest. Unless force is set, all nodes
 // must have moved.
-func (r *Registry) RetireCA(ctx context.Context, who string, force bool) (CAStatus, error) {
-	before, err := r.CAStatus(ctx)
+func (a *Authorities) Retire(ctx context.Context, who string, force bool) (CAStatus, error) {
+	before, err := a.Status(ctx)
 	if err != nil {
 		return before, err
 	}
@@ -101,7 +104,7 @@ func (r *Registry) RetireCA(ctx context.Context, who string, force bool) (CAStat
 		return before, tunnel.Problemf(CodeNodesNotMoved, "%d of the nodes still trust an earlier CA (%s); `landfall-controller ca status` says why, and --force retires it all the same",
 			n, strings.Join(names, ", "))
 	}
-	err = r.editAuthority(ctx, func(ca *authority.Authority) ([]authority.Record, error) {
+	err = a.editAuthority(ctx, func(ca *authority.Authority) ([]authority.Record, error) {
 		if ca.Newest() != before.CAs[len(before.CAs)-1].Fingerprint {
 			return nil, tunnel.Problemf(CodeNodesNotMoved, "the CA has just been rotated again; see `landfall-controller ca status`")
 		}
@@ -110,31 +113,31 @@ func (r *Registry) RetireCA(ctx context.Context, who string, force bool) (CAStat
 	if err != nil {
 		return before, err
 	}
-	r.audit(who, "ca retire", "not_moved", len(before.NotMoved))
-	before.CAs = r.ca.Load().List()
+	a.audit(who, "ca retire", "not_moved", len(before.NotMoved))
+	before.CAs = a.ca.Load().List()
 	return before, nil
 }
 
-// CAStatus lists the CAs, and the nodes that have yet to move to the newest.
-func (r *Registry) CAStatus(ctx context.Context) (CAStatus, error) {
+// Status lists the CAs, and the nodes that have yet to move to the newest.
+func (a *Authorities) Status(ctx context.Context) (CAStatus, error) {
 	limited, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	records, err := r.store.Authorities(limited)
+	records, err := a.store.Authorities(limited)
 	if err == nil {
-		err = r.useAuthority(records)
+		err = a.useAuthority(records)
 	}
 	if err != nil {
 		return CAStatus{}, err
 	}
-	ca := r.ca.Load()
+	ca := a.ca.Load()
 	found := CAStatus{CAs: ca.List(), NotMoved: []UnmovedNode{}}
-	err = r.eachNode(ctx, "", func(node *store.Node) bool {
+	err = a.eachNode(ctx, "", func(node *store.Node) bool {
 		switch trusted := cmp.Or(node.CA, ca.First()); {
 		case node.Key == "": // no machine holds the name
 		case trusted == ca.Newest():
 			found.Moved++
 		default:
-			state := summarize(node, r.connected(node), r.now()).State
+			state := summarize(node, a.connected(node), a.now()).State
 			found.NotMoved = append(found.NotMoved, UnmovedNode{Name: node.Name, State: state, CA: trusted, FollowsRotation: node.FollowsRotation})
 		}
 		return true

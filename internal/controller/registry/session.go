@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,71 +24,73 @@ type session struct {
 	publicKey any
 	noticing  sync.Mutex
 
-	// The registry's lock guards these.
+	config delivery
+
+	// The lock of Tunnels guards these.
 	live, dropped bool
-	config        delivery
 	told          told
 }
 
 // serveNode calls greeted once the node is admitted or refused.
-func (r *Registry) serveNode(ctx context.Context, conn *tls.Conn, heartbeat time.Duration, greeted func()) {
+func (t *Tunnels) serveNode(ctx context.Context, conn *tls.Conn, heartbeat time.Duration, greeted func()) {
 	s := &session{id: rand.Text(), open: make(chan struct{})}
-	r.mu.Lock()
-	r.sessions[s.id] = s
-	r.mu.Unlock()
-	opened := r.greet(ctx, s, conn, heartbeat)
+	t.mu.Lock()
+	t.sessions[s.id] = s
+	t.mu.Unlock()
+	opened := t.greet(ctx, s, conn, heartbeat)
 	close(s.open)
 	greeted()
 	if !opened {
 		// If the database has this session after all, upkeep finds it with no tunnel.
-		r.mu.Lock()
-		delete(r.sessions, s.id)
-		r.rescan = r.rescan || s.grant.Node != ""
-		r.mu.Unlock()
+		t.mu.Lock()
+		delete(t.sessions, s.id)
+		t.rescan = t.rescan || s.grant.Node != ""
+		t.mu.Unlock()
 		return
 	}
 
-	r.setLive(s, true)
-	r.metrics.admissions.Inc()
-	r.log.Info("connected", "node", s.grant.Node, "from", remoteHost(conn))
-	err := r.listen(s)
-	r.setLive(s, false)
+	t.setLive(s, true)
+	t.configs.setOpen(s, true)
+	t.metrics.admissions.Inc()
+	t.log.Info("connected", "node", s.grant.Node, "from", remoteHost(conn))
+	err := t.listen(s)
+	t.configs.setOpen(s, false)
+	t.setLive(s, false)
 	s.mux.Close()
 	if ctx.Err() == nil {
 		// At shutdown the end of the lease says this of all tunnels at once.
-		r.log.Info("disconnected", "node", s.grant.Node, "silent", s.mux.Silent(), "cause", err)
-		r.queue(s, update{closed: true, heard: r.now().Add(-time.Since(s.mux.LastHeard()))})
+		t.log.Info("disconnected", "node", s.grant.Node, "silent", s.mux.Silent(), "cause", err)
+		t.queue(s, update{closed: true, heard: t.now().Add(-time.Since(s.mux.LastHeard()))})
 	}
 }
 
-func (r *Registry) setLive(s *session, live bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (t *Tunnels) setLive(s *session, live bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if s.live = live; live {
-		r.metrics.tunnels.Inc()
-		r.offerConfig(s)
+		t.metrics.tunnels.Inc()
 	} else {
-		r.metrics.tunnels.Dec()
+		t.metrics.tunnels.Dec()
 	}
 }
 
 // greet takes a connection from its Hello to an open control stream.
-func (r *Registry) greet(ctx context.Context, s *session, conn *tls.Conn, heartbeat time.Duration) bool {
+func (t *Tunnels) greet(ctx context.Context, s *session, conn *tls.Conn, heartbeat time.Duration) bool {
 	a := &applicant{session: s, conn: conn}
 	stream := tunnel.NewStream(conn)
 	if err := stream.Receive(&a.hello); err != nil {
 		if tunnel.CodeOf(err) != "" {
-			r.refuse(conn, "", err)
+			t.refuse(conn, "", err)
 		}
 		return false
 	}
-	node, err := r.admit(ctx, a)
+	node, err := t.admission.admit(ctx, a)
 	if err != nil {
-		r.refuse(conn, a.claim.name, err)
+		t.refuse(conn, a.claim.name, err)
 		return false
 	}
 	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
-	welcome := tunnel.Welcome{Time: r.now(), Node: node.Name, Group: node.Group}
+	welcome := tunnel.Welcome{Time: t.now(), Node: node.Name, Group: node.Group}
 	if a.hello.Check {
 		_ = stream.Send(welcome)
 		return false
@@ -97,24 +98,24 @@ func (r *Registry) greet(ctx context.Context, s *session, conn *tls.Conn, heartb
 
 	cert := conn.ConnectionState().PeerCertificates[0]
 	s.grant, s.publicKey = authority.Grant{Node: node.Name, TokenID: node.TokenID}, cert.PublicKey
-	r.mu.Lock()
+	t.mu.Lock()
 	if a.claim.token == nil {
-		s.told = told{renewAt: cert.NotAfter.Add(-r.options.CertificateLifetime / 2), issuer: a.claim.ca}
+		s.told = told{renewAt: cert.NotAfter.Add(-t.options.CertificateLifetime / 2), issuer: a.claim.ca}
 	}
-	s.config = delivery{allowed: slices.Contains(node.Allow, tunnel.AllowConfig), wanted: node.Config, reported: node.ReportedConfig}
-	r.mu.Unlock()
-	welcome.Notice, welcome.Session, welcome.Notifies = r.notice(s), s.id, true
-	welcome.HeartbeatMS, welcome.PingMS = heartbeat.Milliseconds(), r.ping.Milliseconds()
+	t.mu.Unlock()
+	s.config.begin(node)
+	welcome.Notice, welcome.Session, welcome.Notifies = t.notice(s), s.id, true
+	welcome.HeartbeatMS, welcome.PingMS = heartbeat.Milliseconds(), t.ping.Milliseconds()
 	s.mux, s.control, err = tunnel.ControllerMux(conn, welcome)
 	return err == nil
 }
 
 // listen takes in reports until the tunnel ends. It never waits on the database.
-func (r *Registry) listen(s *session) error {
+func (t *Tunnels) listen(s *session) error {
 	for {
 		report, err := nextReport(s.control)
 		if tunnel.CodeOf(err) != "" {
-			r.metrics.refusals.WithLabelValues(tunnel.CodeProtocol).Inc()
+			t.metrics.refusals.WithLabelValues(tunnel.CodeProtocol).Inc()
 			s.disconnect(tunnel.AsProblem(err, ""))
 		}
 		if report == nil {
@@ -122,13 +123,13 @@ func (r *Registry) listen(s *session) error {
 		}
 		if report.Status != nil {
 			*report.Status = tunnel.Fit(*report.Status)
-			r.configReported(s, storable(report.Status.ConfigDigest))
+			t.configs.reported(s, storable(report.Status.ConfigDigest))
 		}
 		if report.Status != nil || report.Goodbye || report.CA != "" {
-			r.queue(s, update{status: report.Status, goodbye: report.Goodbye, ca: storable(report.CA), heard: r.now()})
+			t.queue(s, update{status: report.Status, goodbye: report.Goodbye, ca: storable(report.CA), heard: t.now()})
 		}
 		if report.Refresh {
-			if err := r.sendNotice(s); err != nil {
+			if err := t.sendNotice(s); err != nil {
 				return err
 			}
 		}

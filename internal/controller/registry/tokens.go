@@ -26,6 +26,13 @@ const (
 
 const maxTokenName = 128
 
+// Tokens makes, recognizes and revokes tokens.
+type Tokens struct {
+	*replica
+	// slowLane has the look-ups from addresses that are over their failures.
+	slowLane chan struct{}
+}
+
 // TokenSpec asks for a token.
 type TokenSpec struct {
 	Kind, Name string
@@ -49,7 +56,7 @@ type TokenInfo struct {
 	CreatedBy   string    `json:"created_by"`
 	CreatedAt   time.Time `json:"created_at"`
 	ExpiresAt   time.Time `json:"expires_at"`
-	// Token is given only by CreateToken.
+	// Token is given only by Create.
 	Token string `json:"token,omitempty"`
 }
 
@@ -114,24 +121,24 @@ func (spec TokenSpec) complete() (TokenSpec, error) {
 	return spec, nil
 }
 
-// CreateToken makes a token, or returns the one that the same idempotency key
+// Create makes a token, or returns the one that the same idempotency key
 // made before, unless that is revoked or expired unused.
-func (r *Registry) CreateToken(ctx context.Context, who string, spec TokenSpec) (info TokenInfo, created bool, err error) {
+func (ts *Tokens) Create(ctx context.Context, who string, spec TokenSpec) (info TokenInfo, created bool, err error) {
 	if spec, err = spec.complete(); err != nil {
 		return info, false, err
 	}
-	err = r.editNode(ctx, spec.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+	err = ts.editNode(ctx, spec.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
 		earlier, err := q.TokensFor(ctx, spec.Kind, spec.Name)
 		if err != nil {
 			return err
 		}
-		if repeated := r.findRepeat(spec, earlier); repeated != nil {
-			info = r.reveal(repeated, r.deriveSecret(repeated.ID, spec.IdempotencyKey))
+		if repeated := ts.findRepeat(spec, earlier); repeated != nil {
+			info = ts.reveal(repeated, ts.deriveSecret(repeated.ID, spec.IdempotencyKey))
 			return nil
 		}
-		token, secret := r.mint(who, spec)
+		token, secret := ts.mint(who, spec)
 		token.Serial = nextSerial(earlier)
-		info, created = r.reveal(token, secret), true
+		info, created = ts.reveal(token, secret), true
 		if err := q.PutToken(ctx, token); err != nil || spec.Kind != store.NodeToken {
 			return err
 		}
@@ -142,7 +149,7 @@ func (r *Registry) CreateToken(ctx context.Context, who string, spec TokenSpec) 
 	if err != nil {
 		return TokenInfo{}, false, err
 	}
-	r.audit(who, "token create", "kind", spec.Kind, "name", spec.Name, "token_id", info.ID, "repeated", !created)
+	ts.audit(who, "token create", "kind", spec.Kind, "name", spec.Name, "token_id", info.ID, "repeated", !created)
 	return info, created, nil
 }
 
@@ -155,14 +162,14 @@ func nextSerial(earlier []store.Token) int64 {
 }
 
 // inForce reports whether a token is neither revoked nor expired unused.
-func (r *Registry) inForce(token *store.Token) bool {
-	state := describeToken(token, r.now()).State
+func (ts *Tokens) inForce(token *store.Token) bool {
+	state := describeToken(token, ts.now()).State
 	return state == tokenValid || state == tokenUsed
 }
 
-func (r *Registry) findRepeat(spec TokenSpec, earlier []store.Token) *store.Token {
+func (ts *Tokens) findRepeat(spec TokenSpec, earlier []store.Token) *store.Token {
 	for _, token := range earlier {
-		if spec.IdempotencyKey != "" && token.RequestHash == r.requestHash(spec) && r.inForce(&token) {
+		if spec.IdempotencyKey != "" && token.RequestHash == ts.requestHash(spec) && ts.inForce(&token) {
 			return &token
 		}
 	}
@@ -170,7 +177,7 @@ func (r *Registry) findRepeat(spec TokenSpec, earlier []store.Token) *store.Toke
 }
 
 // requestHash covers the scope, so that asking for less never gets a token that can do more.
-func (r *Registry) requestHash(spec TokenSpec) string {
+func (ts *Tokens) requestHash(spec TokenSpec) string {
 	power := "full"
 	if spec.Scope.ReadOnly {
 		power = "read-only"
@@ -178,38 +185,38 @@ func (r *Registry) requestHash(spec TokenSpec) string {
 	if spec.Scope.Limited() {
 		power += " " + spec.Scope.Nodes + " " + strings.Join(spec.Scope.Allow, ",")
 	}
-	return hex.EncodeToString(r.ca.Load().Derive("request", power, spec.IdempotencyKey))
+	return hex.EncodeToString(ts.ca.Load().Derive("request", power, spec.IdempotencyKey))
 }
 
 // deriveSecret lets a repeated request be answered although no secret is stored:
 // it takes the idempotency key, which is not stored either.
-func (r *Registry) deriveSecret(id, idempotencyKey string) string {
-	return base64.RawURLEncoding.EncodeToString(r.ca.Load().Derive("secret", id, idempotencyKey))
+func (ts *Tokens) deriveSecret(id, idempotencyKey string) string {
+	return base64.RawURLEncoding.EncodeToString(ts.ca.Load().Derive("secret", id, idempotencyKey))
 }
 
-func (r *Registry) mint(who string, spec TokenSpec) (*store.Token, string) {
+func (ts *Tokens) mint(who string, spec TokenSpec) (*store.Token, string) {
 	id := make([]byte, tunnel.TokenIDSize)
 	_, _ = rand.Read(id) // cannot fail
-	now := r.now()
+	now := ts.now()
 	token := &store.Token{
 		ID: hex.EncodeToString(id), Kind: spec.Kind, Name: spec.Name, ReadOnly: spec.Scope.ReadOnly,
 		ForgetAfter: spec.ForgetAfter, CreatedBy: who, CreatedAt: now, ExpiresAt: now.Add(spec.TTL),
-		CA: r.ca.Load().Fingerprint(), Nodes: spec.Scope.Nodes, Allow: strings.Join(spec.Scope.Allow, ","),
+		CA: ts.ca.Load().Fingerprint(), Nodes: spec.Scope.Nodes, Allow: strings.Join(spec.Scope.Allow, ","),
 	}
 	if spec.IdempotencyKey != "" {
-		token.RequestHash = r.requestHash(spec)
+		token.RequestHash = ts.requestHash(spec)
 	}
-	secret := r.deriveSecret(token.ID, cmp.Or(spec.IdempotencyKey, rand.Text()+rand.Text()))
+	secret := ts.deriveSecret(token.ID, cmp.Or(spec.IdempotencyKey, rand.Text()+rand.Text()))
 	token.SecretHash = hashSecret(secret, spec.Scope.Limited())
 	return token, secret
 }
 
-func (r *Registry) reveal(token *store.Token, secret string) TokenInfo {
+func (ts *Tokens) reveal(token *store.Token, secret string) TokenInfo {
 	whole := tunnel.Token{ID: token.ID, Secret: secret}
 	if token.Kind != store.APIToken {
-		whole.CA = cmp.Or(token.CA, r.ca.Load().First())
+		whole.CA = cmp.Or(token.CA, ts.ca.Load().First())
 	}
-	info := describeToken(token, r.now())
+	info := describeToken(token, ts.now())
 	info.Token = whole.Encode()
 	return info
 }
@@ -229,10 +236,10 @@ func awaiting(token *store.Token) *store.Awaited {
 
 // recognize returns the record of a token whose secret is right. It says the same
 // of a wrong secret as of a wrong ID.
-func (r *Registry) recognize(ctx context.Context, presented tunnel.Token) (*store.Token, error) {
+func (ts *Tokens) recognize(ctx context.Context, presented tunnel.Token) (*store.Token, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	token, err := r.store.Token(ctx, presented.ID)
+	token, err := ts.store.Token(ctx, presented.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -252,38 +259,38 @@ func revoked(token *store.Token) *tunnel.Problem {
 }
 
 // Authenticate checks an API token that came from an IP:PORT.
-func (r *Registry) Authenticate(ctx context.Context, remote, text string) (info TokenInfo, err error) {
-	err = r.inTurn(ctx, remote, func() (err error) {
-		info, err = r.authenticate(ctx, text)
+func (ts *Tokens) Authenticate(ctx context.Context, remote, text string) (info TokenInfo, err error) {
+	err = ts.inTurn(ctx, remote, func() (err error) {
+		info, err = ts.authenticate(ctx, text)
 		return err
 	})
 	// A browser asks with no token first, and must get the challenge.
 	if tunnel.CodeOf(err) != "" && text != "" {
-		err, _ = r.countFailure(remote, tunnel.AsProblem(err, ""))
+		err, _ = ts.countFailure(remote, tunnel.AsProblem(err, ""))
 	}
 	return info, err
 }
 
-func (r *Registry) authenticate(ctx context.Context, text string) (TokenInfo, error) {
+func (ts *Tokens) authenticate(ctx context.Context, text string) (TokenInfo, error) {
 	presented, err := tunnel.ParseAPIToken(text)
 	if err != nil {
 		return TokenInfo{}, err
 	}
-	token, err := r.recognize(ctx, presented)
+	token, err := ts.recognize(ctx, presented)
 	if err == nil {
-		err = r.checkValid(token)
+		err = ts.checkValid(token)
 	}
 	if err != nil {
 		return TokenInfo{}, err
 	}
-	return describeToken(token, r.now()), nil
+	return describeToken(token, ts.now()), nil
 }
 
-func (r *Registry) checkValid(token *store.Token) error {
+func (ts *Tokens) checkValid(token *store.Token) error {
 	switch {
 	case token.Revoked:
 		return revoked(token)
-	case r.now().After(token.ExpiresAt):
+	case ts.now().After(token.ExpiresAt):
 		return expired(token)
 	}
 	return nil
@@ -291,17 +298,17 @@ func (r *Registry) checkValid(token *store.Token) error {
 
 // WhileValid returns a context that ends, with a *tunnel.Problem as its cause, once an API
 // token has expired or has been revoked on any replica. The caller must call stop.
-func (r *Registry) WhileValid(ctx context.Context, token TokenInfo) (_ context.Context, stop func()) {
+func (ts *Tokens) WhileValid(ctx context.Context, token TokenInfo) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		known := &store.Token{ID: token.ID, ExpiresAt: token.ExpiresAt}
-		for retry.Sleep(ctx, r.options.Upkeep) == nil {
+		for retry.Sleep(ctx, ts.options.Upkeep) == nil {
 			// While the database is down nothing can be revoked, and streams go on.
-			if current, err := r.findToken(ctx, token.ID); err == nil {
+			if current, err := ts.findToken(ctx, token.ID); err == nil {
 				known = current
 			}
-			if err := r.checkValid(known); err != nil {
+			if err := ts.checkValid(known); err != nil {
 				cancel(err)
 			}
 		}
@@ -312,25 +319,25 @@ func (r *Registry) WhileValid(ctx context.Context, token TokenInfo) (_ context.C
 	}
 }
 
-// Tokens lists the tokens, oldest first.
-func (r *Registry) Tokens(ctx context.Context) ([]TokenInfo, error) {
+// List lists the tokens, oldest first.
+func (ts *Tokens) List(ctx context.Context) ([]TokenInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	tokens, err := r.store.Tokens(ctx)
+	tokens, err := ts.store.Tokens(ctx)
 	infos := make([]TokenInfo, len(tokens))
 	for i := range tokens {
-		infos[i] = describeToken(&tokens[i], r.now())
+		infos[i] = describeToken(&tokens[i], ts.now())
 	}
 	return infos, err
 }
 
-// Token describes the token with an ID.
-func (r *Registry) Token(ctx context.Context, id string) (TokenInfo, error) {
-	token, err := r.findToken(ctx, id)
+// Get describes the token with an ID.
+func (ts *Tokens) Get(ctx context.Context, id string) (TokenInfo, error) {
+	token, err := ts.findToken(ctx, id)
 	if err != nil {
 		return TokenInfo{}, err
 	}
-	return describeToken(token, r.now()), nil
+	return describeToken(token, ts.now()), nil
 }
 
 func checkTokenID(id string) error {
@@ -341,13 +348,13 @@ func checkTokenID(id string) error {
 	return nil
 }
 
-func (r *Registry) findToken(ctx context.Context, id string) (*store.Token, error) {
+func (ts *Tokens) findToken(ctx context.Context, id string) (*store.Token, error) {
 	if err := checkTokenID(id); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
 	defer cancel()
-	token, err := r.store.Token(ctx, id)
+	token, err := ts.store.Token(ctx, id)
 	if err == nil && token == nil {
 		return nil, tunnel.Problemf(CodeNotFound, "there is no token %s; `landfall-controller token list` shows them", id)
 	}

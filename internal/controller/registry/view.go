@@ -55,10 +55,6 @@ type Detail struct {
 	Allow []string `json:"allow"`
 }
 
-func (r *Registry) connected(node *store.Node) bool {
-	return node.Replica == r.id || node.Lease.Live
-}
-
 // lastSeen counts a tunnel that was never closed as heard from until its replica was.
 func lastSeen(node *store.Node) time.Time {
 	if node.Lease.SeenAt.After(node.LastSeen) {
