@@ -19,8 +19,10 @@ var Shells = module.Module{Name: "users_groups", Plan: planShells}
 var LastShells = module.Module{Name: "users_groups", Plan: planLastShells}
 
 // sshd refuses a user whose shell is missing, as it is until a package or a script
-// has installed it. Such a user has a stand-in until then, which a note records.
-func standInNote(user string) string { return "stand-in-shell-" + user }
+// has installed it. Such a user has a stand-in until then, which a file names: it
+// holds for the account, and so outlasts the instance.
+
+func standInFile(user string) string { return "stand-in-shell-" + user }
 
 func shellOf(user userdata.User) string {
 	if user.Shell == "" || path.IsAbs(user.Shell) {
@@ -50,12 +52,12 @@ func firstShell(m *module.Machine, user userdata.User) (string, error) {
 	if !m.Exists(standIn) {
 		standIn = "/bin/sh"
 	}
-	return standIn, m.SaveNote(standInNote(user.Name), standIn)
+	return standIn, m.Save(standInFile(user.Name), standIn)
 }
 
 func usersWithoutShell(p *module.Planner) []userdata.User {
 	return slices.DeleteFunc(slices.Clone(p.Accounts()), func(user userdata.User) bool {
-		return p.Env.Root == nil || !wantsLogin(user) || p.Env.Has(shellOf(user)) && !p.Env.Has(path.Join(module.StateDir, standInNote(user.Name)))
+		return p.Env.Root == nil || !wantsLogin(user) || p.Env.Has(shellOf(user)) && !p.Env.Has(path.Join(module.StateDir, standInFile(user.Name)))
 	})
 }
 
@@ -88,9 +90,9 @@ func shellsJob(part string, users []userdata.User, warn bool) []module.Job {
 }
 
 func giveShell(ctx context.Context, m *module.Machine, user userdata.User, warn bool) error {
-	wanted, note := shellOf(user), standInNote(user.Name)
+	wanted, file := shellOf(user), standInFile(user.Name)
 	current, exists := m.Account(ctx, user.Name)
-	hasStandIn := exists && current.Shell != "" && current.Shell == m.Note(note)
+	hasStandIn := exists && current.Shell != "" && current.Shell == m.Saved(file)
 	const missing = "the shell %s of %s is not installed, so %s; add it to packages, or correct the path"
 	switch installed := m.Exists(wanted); {
 	case installed && hasStandIn:

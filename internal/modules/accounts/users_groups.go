@@ -114,7 +114,7 @@ func setUpUser(ctx context.Context, m *module.Machine, user userdata.User, uid i
 	// useradd changes several files and then fills the home, so a note says that
 	// an account may be half made.
 	note := "creating-" + user.Name
-	if home := m.Note(note); home != "" {
+	if home, _ := m.Deed(note); home != "" {
 		if err := undoUser(ctx, m, user, strings.TrimSpace(home)); err != nil {
 			return err
 		}
@@ -128,13 +128,13 @@ func setUpUser(ctx context.Context, m *module.Machine, user userdata.User, uid i
 	if makeHome && !m.Exists(user.Home) {
 		newHome = user.Home + "\n"
 	}
-	if err := m.SaveNote(note, newHome); err != nil {
+	if err := m.RecordDeed(note, newHome); err != nil {
 		return err
 	}
 	if err := addUser(ctx, m, user, uid, makeHome); err != nil {
 		// After a clean refusal, an account of this name would be someone else's work.
 		if ctx.Err() == nil && !module.HasLocalUser(m.FS(), user.Name) {
-			err = errors.Join(err, m.RemoveNote(note))
+			err = errors.Join(err, m.RecordDeed(note, ""))
 		}
 		return fmt.Errorf("cannot create user %s: %w", user.Name, err)
 	}
@@ -145,7 +145,7 @@ func setUpUser(ctx context.Context, m *module.Machine, user userdata.User, uid i
 	if finish.Err() != nil {
 		return err
 	}
-	return errors.Join(err, m.RemoveNote(note))
+	return errors.Join(err, m.RecordDeed(note, ""))
 }
 
 // outliving returns a context that ends a moment after ctx.

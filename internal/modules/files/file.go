@@ -38,6 +38,7 @@ func fetchSource(ctx context.Context, m *module.Machine, uri string, headers map
 	return m.Fetch(ctx, module.Request{Method: http.MethodGet, Url: uri, Headers: headers, Tries: 8})
 }
 
+// Written returns the file that write_files has at a path.
 func Written(p *module.Planner, path string) (File, bool) {
 	all := Merged(p.WriteFiles)
 	if i := slices.IndexFunc(all, func(f File) bool { return f.Path == path }); i >= 0 {

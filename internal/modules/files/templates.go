@@ -8,6 +8,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
+// JinjaHeader is the first line of a Jinja template.
 const JinjaHeader = "## template:jinja\n"
 
 // Template is one of the files that cloud-init's package has in /etc/cloud/templates,
@@ -21,6 +22,7 @@ type Template struct {
 	Essential string
 }
 
+// TemplatePath returns where a template is kept.
 func TemplatePath(name string) string { return "/etc/cloud/templates/" + name + ".tmpl" }
 
 // Render returns what a template comes to. Text that was appended where there was no
@@ -45,7 +47,7 @@ func Render(p *module.Planner, m *module.Machine, t Template) (string, error) {
 	return before + text, nil
 }
 
-// RenderIfWritten is render for a template that counts only where write_files has it.
+// RenderIfWritten is Render for a template that counts only where write_files has it.
 func RenderIfWritten(p *module.Planner, m *module.Machine, t Template) (string, error) {
 	if _, ok := Written(p, TemplatePath(t.Name)); !ok {
 		return t.BuiltIn, nil

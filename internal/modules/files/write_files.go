@@ -145,10 +145,12 @@ func AppendOnce(m *module.Machine, place *module.Place, f File, content string, 
 	}
 	note := "appended-" + module.Digest(f.Path + "\x00" + content)[:32]
 	var before int
-	if _, err := fmt.Sscan(m.Note(note), &before); err == nil && strings.Count(old, content) > before {
+	noted, lost := m.Deed(note)
+	// Where the note may be lost, text that is there counts as appended.
+	if _, err := fmt.Sscan(noted, &before); (err == nil || lost) && strings.Count(old, content) > before {
 		return place.Write(old, f.mode(), owner)
 	}
-	if err := m.SaveNote(note, fmt.Sprintln(strings.Count(old, content))); err != nil {
+	if err := m.RecordDeed(note, fmt.Sprintln(strings.Count(old, content))); err != nil {
 		return err
 	}
 	return place.Write(old+content, f.mode(), owner)

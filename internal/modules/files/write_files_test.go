@@ -213,3 +213,20 @@ func TestASourceThatIsHugeOrEndlessIsRefusedUnread(t *testing.T) {
 	moduletest.WantError(t, s.Try(planWriteFiles, `write_files: [{path: /a, source: {uri: /fifo}}]`), "not a regular file")
 	s.WantNo("/a")
 }
+
+func TestAppendIsNotRepeatedAfterAnUpgradeOrADamagedJournal(t *testing.T) {
+	const config = `write_files: [{path: /a, content: "x\n", append: true}]`
+	oldNote := module.StateDir + "/appended-" + module.Digest("/a\x00x\n")[:32]
+	s := moduletest.New(t)
+	s.WriteFile("/a", "x\n")
+	s.WriteFile(oldNote, "0\n")
+	for range 2 {
+		s.Run(planWriteFiles, config)
+		s.Want("/a", "x\n")
+		s.WantNo(oldNote)
+	}
+	clear(s.Task.Notes)
+	s.Task.NotesLost = true
+	s.Run(planWriteFiles, config)
+	s.Want("/a", "x\n")
+}

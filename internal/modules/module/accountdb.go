@@ -21,8 +21,10 @@ type Account struct {
 	Home, Shell string
 }
 
+// FS returns the machine's files.
 func (m *Machine) FS() fs.FS { return os.DirFS(m.Root) }
 
+// Account looks a user up.
 func (m *Machine) Account(ctx context.Context, name string) (Account, bool) {
 	found, ok := host.LookupUser(ctx, m.FS(), name)
 	return Account{durable.Owner{UID: found.Uid, GID: found.Gid}, found.Home, found.Shell}, ok
@@ -33,6 +35,7 @@ func HasLocalUser(root fs.FS, name string) bool {
 	return root != nil && slices.ContainsFunc(host.Users(root), func(u user.User) bool { return u.Name == name })
 }
 
+// HasLocalGroup is HasLocalUser for /etc/group.
 func HasLocalGroup(root fs.FS, name string) bool {
 	return root != nil && slices.ContainsFunc(host.Groups(root), func(g user.Group) bool { return g.Name == name })
 }
@@ -40,10 +43,12 @@ func HasLocalGroup(root fs.FS, name string) bool {
 // nobody's ids own what a user namespace cannot map, and are no one's to take.
 const nobody = 65534
 
+// IsFreeUID reports whether a new user may take a number.
 func (m *Machine) IsFreeUID(id int) bool {
 	return id > 0 && id != nobody && !slices.ContainsFunc(host.Users(m.FS()), func(u user.User) bool { return u.Uid == id })
 }
 
+// IsFreeGID is IsFreeUID for a group.
 func (m *Machine) IsFreeGID(id int) bool {
 	return id > 0 && id != nobody && !slices.ContainsFunc(host.Groups(m.FS()), func(g user.Group) bool { return g.Gid == id })
 }
@@ -56,6 +61,7 @@ func (m *Machine) UIDOf(ctx context.Context, name string) (int, error) {
 	return parseID("user", name)
 }
 
+// GIDOf is UIDOf for a group.
 func (m *Machine) GIDOf(ctx context.Context, name string) (int, error) {
 	if found, ok := host.LookupGroup(ctx, m.FS(), name); ok {
 		return found.Gid, nil

@@ -30,8 +30,10 @@ func (c *Checker) Search(name string, find func() bool) bool {
 	return found || !known
 }
 
+// CreateIt is the cure for an account that nothing makes.
 const CreateIt = "add it to users or groups, or check with --root if the image has it"
 
+// MayBeUser reports whether the image or the configuration may bring a user.
 func (c *Checker) MayBeUser(name string) bool {
 	return name == "root" || c.Search("user "+name, func() bool { return c.findUser(name) })
 }
@@ -41,6 +43,7 @@ func (c *Checker) findUser(name string) bool {
 		HasLocalUser(c.Env.Root, name) || c.MayHaveUser(name)
 }
 
+// MayBeGroup is MayBeUser for a group.
 func (c *Checker) MayBeGroup(name string) bool {
 	return name == "root" || c.Search("group "+name, func() bool {
 		usual := strings.Fields("nogroup users staff sudo wheel shadow tty disk syslog systemd-journal systemd-network")

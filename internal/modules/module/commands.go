@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/retry"
@@ -58,7 +60,7 @@ func (m *Machine) Run(ctx context.Context, argv ...string) error {
 	return m.Feed(ctx, "", argv...)
 }
 
-// Feed is run with standard input, which is where secrets go.
+// Feed is Run with standard input, which is where secrets go.
 func (m *Machine) Feed(ctx context.Context, input string, argv ...string) error {
 	output, err := m.Output(ctx, host.Tool{Argv: argv, Input: input, Log: m, Terse: true, Grace: StopGrace})
 	fmt.Fprint(m, output)
@@ -122,4 +124,23 @@ func AsCommand(command userdata.Command) bootstrap.Command {
 		return bootstrap.Command{Argv: command.Argv}
 	}
 	return bootstrap.Command{Script: "#!/bin/sh\n" + command.Script + "\n"}
+}
+
+// ArgvOf returns the words that run a program's file. Where the kernel would refuse,
+// as under a noexec mount, they start the interpreter of its #! line as it would have.
+func (m *Machine) ArgvOf(file string) []string {
+	argv := []string{m.Path(file)}
+	if unix.Access(m.Path(file), unix.X_OK) == nil {
+		return argv
+	}
+	line, _, _ := strings.Cut(m.ReadFile(file), "\n")
+	line, isScript := strings.CutPrefix(line, "#!")
+	if line = strings.Trim(line, " \t"); !isScript || line == "" {
+		return argv
+	}
+	// All that follows the interpreter is one argument.
+	if end := strings.IndexAny(line, " \t"); end >= 0 {
+		return append([]string{line[:end], strings.TrimLeft(line[end:], " \t")}, argv...)
+	}
+	return append([]string{line}, argv...)
 }

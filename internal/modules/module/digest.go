@@ -31,6 +31,7 @@ type Field struct {
 	Pointer any
 }
 
+// Encode returns what Fingerprint takes the digest of.
 func Encode(value reflect.Value) string {
 	var text strings.Builder
 	switch value.Kind() {
@@ -85,6 +86,7 @@ func layoutOf(value reflect.Value) []Field {
 	return fields
 }
 
+// Digest returns the SHA-256 of text, in hexadecimal.
 func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:])

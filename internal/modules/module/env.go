@@ -1,6 +1,7 @@
 package module
 
 import (
+	"context"
 	"io/fs"
 	"strings"
 
@@ -20,10 +21,13 @@ type Env struct {
 	Mounted func(volume string) bool
 	// HomeOwner returns who owns a home that is already on a mounted volume.
 	HomeOwner func(home string) (uid, gid int, ok bool)
-	// RebootScheduled is told that the machine is about to go down.
+	// RSASearch, if set, may have found an RSA host key ahead of the steps.
+	RSASearch KeySearch
+	// RebootScheduled is never called.
 	RebootScheduled func(reason string)
 }
 
+// Has reports whether the machine has a file.
 func (e Env) Has(path string) bool {
 	if e.Root == nil {
 		return false
@@ -57,3 +61,13 @@ func (e Env) ReadFile(path string) string {
 	data, _ := fs.ReadFile(e.Root, path[1:])
 	return string(data)
 }
+
+// KeySearch looks for a host key while the boot does other things.
+type KeySearch interface {
+	// Take waits for the search, and gives its key to one caller.
+	Take(context.Context) (key KeyPair, found bool)
+	Cancel()
+}
+
+// KeyPair holds the texts of a key's two files.
+type KeyPair struct{ Public, Private string }

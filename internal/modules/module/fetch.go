@@ -12,6 +12,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/retry"
 )
 
+// Request is what Fetch asks for, and how often.
 type Request struct {
 	Method, Url, Body string
 	Headers           map[string]string

@@ -9,6 +9,7 @@ import (
 	"unicode"
 )
 
+// HostsFile gives hosts' names their addresses.
 const HostsFile = "/etc/hosts"
 
 // HostNames are a machine's short and fully qualified names.

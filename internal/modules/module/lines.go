@@ -44,6 +44,7 @@ func WithAssignment(text, name, value string) string {
 	return WithLines(result.String(), assignment)
 }
 
+// WordsOf returns the words of a line that come before its comment.
 func WordsOf(line string) []string {
 	line, _, _ = strings.Cut(line, "#")
 	return strings.Fields(line)

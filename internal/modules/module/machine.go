@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 
@@ -26,10 +25,12 @@ type Task interface {
 	Warn(code, message string)
 	Resumed() bool
 	Progress(reason string)
+	Note(name string) (string, error)
+	SetNote(name, text string) error
 }
 
 // Machine is a running job's way to change things. Its methods take absolute
-// paths, which they look up under root.
+// paths, which they look up under Root.
 type Machine struct {
 	Task
 	System
@@ -43,15 +44,18 @@ type Machine struct {
 	Created []string
 }
 
+// LiveMachine returns the machine that the agent runs on, as yet without a Task.
 func LiveMachine(env Env) *Machine {
 	return &Machine{System: liveSystem{env.Systemd}, Root: "/", Env: env}
 }
 
+// Do runs a job, and labels what it has created.
 func (m *Machine) Do(ctx context.Context, run func(context.Context, *Machine) error) error {
 	err := run(ctx, m)
 	return errors.Join(err, m.Relabel(ctx))
 }
 
+// Relabel gives what has been created so far its SELinux label.
 func (m *Machine) Relabel(ctx context.Context) error {
 	if len(m.Created) == 0 {
 		return nil
@@ -61,20 +65,23 @@ func (m *Machine) Relabel(ctx context.Context) error {
 	return host.RestoreLabels(ctx, paths...)
 }
 
+// Path returns where a file really is.
 func (m *Machine) Path(path string) string { return filepath.Join(m.Root, path) }
 
+// Exists reports whether there is a file at path.
 func (m *Machine) Exists(path string) bool {
 	_, err := os.Stat(m.Path(path))
 	return err == nil
 }
 
-// ReadFile returns a file's text, or nothing where it cannot be read. Use edit for a
+// ReadFile returns a file's text, or nothing where it cannot be read. Use Edit for a
 // file that is to be written back.
 func (m *Machine) ReadFile(path string) string {
 	data, _ := os.ReadFile(m.Path(path))
 	return string(data)
 }
 
+// Remove removes a file, if there is one.
 func (m *Machine) Remove(path string) error {
 	if err := os.Remove(m.Path(path)); !errors.Is(err, os.ErrNotExist) {
 		return err
@@ -82,16 +89,18 @@ func (m *Machine) Remove(path string) error {
 	return nil
 }
 
+// Logf adds a line to the step's log.
 func (m *Machine) Logf(format string, args ...any) {
 	fmt.Fprintf(m, format+"\n", args...)
 }
 
+// Warnf adds a warning to the status.
 func (m *Machine) Warnf(code, format string, args ...any) {
 	m.Warn(code, fmt.Sprintf(format, args...))
 }
 
 // Console prints where the platform's serial log shows it. A machine may have no
-// Console, or one that nobody drains.
+// console, or one that nobody drains.
 func (m *Machine) Console(text string) error {
 	console, err := os.OpenFile(m.Path("/dev/console"), os.O_WRONLY|syscall.O_NOCTTY|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -119,8 +128,4 @@ func (m *Machine) AppendOutput(text string) bool {
 		m.OutputFile = ""
 	}
 	return err == nil
-}
-
-func (m *Machine) BootID() string {
-	return "boot " + strings.TrimSpace(m.ReadFile(host.BootIDFile)) + "\n"
 }

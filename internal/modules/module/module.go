@@ -9,7 +9,7 @@ import (
 
 // Job is a step as a module describes it.
 type Job struct {
-	// Name replaces cloud-config/MODULE. part is added to either, where a module
+	// Name replaces cloud-config/MODULE. Part is added to either, where a module
 	// has several steps.
 	Name, Part string
 	// Volume makes the job wait until that volume is mounted and has its owner.
@@ -25,6 +25,7 @@ type Job struct {
 	Run  func(context.Context, *Machine) error
 }
 
+// BuiltInTimeout limits a job that is neither a script nor slow.
 const BuiltInTimeout = 10 * time.Minute
 
 // Module is one of cloud-init's modules, or the part of one that has a place of

@@ -18,10 +18,10 @@ const MaxFileSize = 64 << 20
 // Place is where a file is, or is to be.
 type Place struct {
 	m *Machine
-	// Root is the directory that no symlink leads out of, and name is under it.
+	// Root is the directory that no symlink leads out of, and Name is under it.
 	Root *os.Root
 	Name string
-	// Fenced is set where root is a volume, or a directory that a user controls.
+	// Fenced is set where Root is a volume, or a directory that a user controls.
 	Fenced bool
 }
 
@@ -83,15 +83,19 @@ func (m *Machine) locateFenced(fence string, rest []string, narrow bool) (*Place
 	return &Place{m: m, Root: root, Name: filepath.Join(rest...), Fenced: true}, nil
 }
 
+// OwnerOf returns who owns a file.
 func OwnerOf(info fs.FileInfo) durable.Owner {
 	stat := info.Sys().(*syscall.Stat_t)
 	return durable.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}
 }
 
+// IsOurs reports whether a file belongs to the agent's own user.
 func IsOurs(info fs.FileInfo) bool { return OwnerOf(info).UID == os.Geteuid() }
 
+// Close releases the place.
 func (p *Place) Close() { _ = p.Root.Close() }
 
+// Path returns where a file really is.
 func (p *Place) Path(name string) string { return filepath.Join(p.Root.Name(), name) }
 
 // IsKernels reports whether the place is a device or a setting of the kernel,
@@ -105,6 +109,7 @@ func (p *Place) IsKernels() bool {
 		err == nil && info.Mode()&fs.ModeDevice != 0
 }
 
+// IsLink reports whether the place holds a symlink.
 func (p *Place) IsLink() bool {
 	info, err := p.Root.Lstat(p.Name)
 	return err == nil && info.Mode()&fs.ModeSymlink != 0
@@ -192,6 +197,7 @@ func (m *Machine) WriteFile(path, text string, mode fs.FileMode) error {
 	return m.WriteFileAs(path, text, mode, nil)
 }
 
+// WriteFileAs is WriteFile with an owner.
 func (m *Machine) WriteFileAs(path, text string, mode fs.FileMode, owner *durable.Owner) error {
 	place, err := m.Locate(path)
 	if err != nil {
@@ -223,13 +229,13 @@ func (m *Machine) Edit(path string, mode fs.FileMode, change func(string) string
 	return true, place.Write(text, info.Mode().Perm(), new(OwnerOf(info)))
 }
 
-// Update is edit for callers to whom it is all one whether the file changed.
+// Update is Edit for callers to whom it is all one whether the file changed.
 func (m *Machine) Update(path string, mode fs.FileMode, change func(string) string) error {
 	_, err := m.Edit(path, mode, change)
 	return err
 }
 
-// Ensure is write that leaves the file alone if it is right already.
+// Ensure is WriteFile that leaves the file alone if it is right already.
 func (m *Machine) Ensure(path, text string, mode fs.FileMode) error {
 	if info, err := os.Stat(m.Path(path)); err == nil && info.Mode() == mode && info.Size() == int64(len(text)) && m.ReadFile(path) == text {
 		return nil

@@ -17,12 +17,14 @@ type Planner struct {
 // Family is a group of distributions that keep their files in the same places.
 type Family int
 
+// The families.
 const (
 	Debian Family = iota
 	RedHat
 	SUSE
 )
 
+// Family returns that of the machine's distribution.
 func (p *Planner) Family() Family {
 	switch {
 	case p.Distro.Is("rhel", "fedora", "centos", "amzn", "azurelinux", "mariner"):
@@ -42,6 +44,7 @@ func (p *Planner) CommandsMention(text string) bool {
 	return slices.ContainsFunc(slices.Concat(p.BootCmd, p.RunCmd), inCommand) || slices.ContainsFunc(slices.Concat(p.Boothooks, p.Scripts), inScript)
 }
 
+// DefaultUser returns the account that gets the platform's keys.
 func (p *Planner) DefaultUser() (userdata.User, bool) {
 	for _, user := range p.Accounts() {
 		if user.Default {

@@ -14,6 +14,7 @@ func Listed(names []string) string {
 	return strings.Join(names, ", ")
 }
 
+// Counted returns a number with its noun.
 func Counted(n int, one, many string) string {
 	if n == 1 {
 		return "1 " + one
@@ -21,6 +22,7 @@ func Counted(n int, one, many string) string {
 	return fmt.Sprintf("%d %s", n, many)
 }
 
+// Mapped returns f of each item.
 func Mapped[T, U any](items []T, f func(T) U) []U {
 	results := make([]U, len(items))
 	for i, item := range items {

@@ -12,9 +12,9 @@ import (
 // System is all that a job does other than through its task or to files under its
 // root, so that a test can run any job without root.
 type System interface {
+	Units
 	Output(context.Context, host.Tool) (string, error)
 	HasTool(name string) bool
-	Unit(ctx context.Context, name string) (systemd.UnitState, error)
 	SetHostname(name string) error
 	EditFstab(change func(lines []string) []string) error
 }

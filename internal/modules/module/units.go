@@ -1,6 +1,44 @@
 package module
 
-import "context"
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/landfall-agent/landfall/systemd"
+)
+
+// Units is what jobs ask of a *systemd.Manager.
+type Units interface {
+	Unit(ctx context.Context, name string) (systemd.UnitState, error)
+	Start(ctx context.Context, name string) error
+	Stop(ctx context.Context, name string) error
+	Restart(ctx context.Context, name string) error
+	ReloadOrRestart(ctx context.Context, name string) error
+	EnqueueTryRestart(ctx context.Context, name string) error
+	Revive(ctx context.Context, name string) error
+	Enable(ctx context.Context, name string) error
+	Disable(ctx context.Context, name string) error
+}
+
+// Manage applies verbs, such as Units.Start, to a unit, up to the first that fails. It
+// first labels the files that the unit is about to read. As for systemctl, a name
+// without a type is a service's.
+func (m *Machine) Manage(ctx context.Context, unit string, verbs ...func(Units, context.Context, string) error) error {
+	if err := m.Relabel(ctx); err != nil {
+		return err
+	}
+	if !slices.Contains(strings.Fields(".service .socket .target .timer .path"), path.Ext(unit)) {
+		unit += ".service"
+	}
+	for _, verb := range verbs {
+		if err := verb(m.System, ctx, unit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // RestartIfActive has a running service read its settings again. It does not
 // wait: the restart may be ordered after this very step.
@@ -8,20 +46,5 @@ func (m *Machine) RestartIfActive(ctx context.Context, unit string) error {
 	if state, err := m.Unit(ctx, unit); err != nil || state.Active != "active" {
 		return err
 	}
-	return m.Run(ctx, "systemctl", "--no-block", "try-restart", "--", unit)
-}
-
-// Systemctl first labels the files that the unit is about to read.
-func (m *Machine) Systemctl(ctx context.Context, verb, unit string) error {
-	if err := m.Relabel(ctx); err != nil {
-		return err
-	}
-	return m.Run(ctx, "systemctl", verb, "--", unit)
-}
-
-func (m *Machine) EnableAndRestart(ctx context.Context, unit string) error {
-	if err := m.Systemctl(ctx, "enable", unit); err != nil {
-		return err
-	}
-	return m.Systemctl(ctx, "restart", unit)
+	return m.Manage(ctx, unit, Units.EnqueueTryRestart)
 }

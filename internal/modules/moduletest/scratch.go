@@ -20,6 +20,7 @@ import (
 	"github.com/landfall-agent/landfall/systemd"
 )
 
+// HomeVolume is user-data with the user dev, whose home is a volume.
 const HomeVolume = `
 users: [{name: dev, ssh_authorized_keys: [ssh-ed25519 DEV]}]
 landfall: {volumes: [{name: home, device: LABEL=home, path: /home/dev}]}
@@ -32,7 +33,6 @@ type Scratch struct {
 	root     string
 	Distro   userdata.Distro
 	Instance userdata.Instance
-	Reboots  []string
 	Task     recorder
 
 	// Calls are the tools and commands so far, as "ARGV", "ARGV < INPUT" or "USER: ARGV".
@@ -47,6 +47,7 @@ type Scratch struct {
 	Fstab    []string
 }
 
+// Output notes a tool in Calls, and answers from Tools.
 func (s *Scratch) Output(_ context.Context, tool host.Tool) (string, error) {
 	call := strings.ReplaceAll(strings.Join(tool.Argv, " "), s.root, "")
 	s.Calls = append(s.Calls, strings.TrimSuffix(call+" < "+tool.Input, " < "))
@@ -58,8 +59,10 @@ func (s *Scratch) Output(_ context.Context, tool host.Tool) (string, error) {
 	return "", nil
 }
 
+// HasTool goes by Missing.
 func (s *Scratch) HasTool(name string) bool { return !slices.Contains(s.Missing, name) }
 
+// Unit goes by Units.
 func (s *Scratch) Unit(_ context.Context, name string) (systemd.UnitState, error) {
 	if s.Units[name] == "not-found" {
 		return systemd.UnitState{Load: "not-found", Active: "inactive"}, nil
@@ -67,8 +70,10 @@ func (s *Scratch) Unit(_ context.Context, name string) (systemd.UnitState, error
 	return systemd.UnitState{Load: "loaded", Active: cmp.Or(s.Units[name], "inactive")}, nil
 }
 
+// SetHostname sets Hostname.
 func (s *Scratch) SetHostname(name string) error { s.Hostname = name; return nil }
 
+// EditFstab changes Fstab.
 func (s *Scratch) EditFstab(change func([]string) []string) error {
 	s.Fstab = change(s.Fstab)
 	return nil
@@ -84,6 +89,7 @@ func (s *Scratch) Refuse(prefix string) {
 	s.Tools[prefix] = func(host.Tool) (string, error) { return "", ErrRefused }
 }
 
+// ErrRefused is a tool's exit with an error.
 var ErrRefused = fmt.Errorf("refused%.0w", &exec.ExitError{})
 
 // Exit has the commands that begin with prefix end with a status.
@@ -104,6 +110,7 @@ func (s *Scratch) WantCalls(want ...string) {
 	}
 }
 
+// WantMode checks a file's permissions.
 func (s *Scratch) WantMode(path string, want os.FileMode) {
 	s.t.Helper()
 	if info, err := os.Stat(s.Path(path)); err != nil || info.Mode().Perm() != want {
@@ -111,6 +118,7 @@ func (s *Scratch) WantMode(path string, want os.FileMode) {
 	}
 }
 
+// ReadFile returns a file's text, or nothing.
 func (s *Scratch) ReadFile(path string) string {
 	data, _ := os.ReadFile(s.Path(path))
 	return string(data)
@@ -122,7 +130,10 @@ type recorder struct {
 	Warnings, Commands []string
 	IsResumed          bool
 	OnExec             func(bootstrap.Command) error
-	of                 *Scratch
+	// Notes are the journal's. With NotesLost, it has been damaged.
+	Notes     map[string]string
+	NotesLost bool
+	of        *Scratch
 }
 
 func (r *recorder) Warn(code, message string) { r.Warnings = append(r.Warnings, code+": "+message) }
@@ -130,6 +141,18 @@ func (r *recorder) Warn(code, message string) { r.Warnings = append(r.Warnings, 
 func (r *recorder) Resumed() bool { return r.IsResumed }
 
 func (r *recorder) Progress(string) {}
+
+func (r *recorder) Note(name string) (string, error) {
+	if r.Notes[name] == "" && r.NotesLost {
+		return "", bootstrap.ErrNotesLost
+	}
+	return r.Notes[name], nil
+}
+
+func (r *recorder) SetNote(name, text string) error {
+	r.Notes[name] = text
+	return nil
+}
 
 func (r *recorder) Exec(_ context.Context, command bootstrap.Command) error {
 	r.Commands = append(r.Commands, strings.Join(command.Argv, " "))
@@ -147,9 +170,11 @@ func (r *recorder) Exec(_ context.Context, command bootstrap.Command) error {
 
 func isAptSetting(variable string) bool { return strings.HasPrefix(variable, "DEBIAN_FRONTEND=") }
 
+// New returns a Debian machine with the users root and dev.
 func New(t *testing.T) *Scratch {
 	s := &Scratch{t: t, root: t.TempDir(), Distro: userdata.Distro{ID: "debian", Codename: "trixie"}}
 	s.Task.of, s.Tools, s.Units = s, map[string]func(host.Tool) (string, error){}, map[string]string{}
+	s.Task.Notes = map[string]string{}
 	s.Instance = userdata.Instance{Platform: "nocloud", ID: "i-1"}
 	// Both are whoever runs the test, who can give files to nobody else.
 	s.WriteFile("/etc/passwd", fmt.Sprintf("root:x:%d:%d::/root:/bin/sh\ndev:x:%[1]d:%[2]d::/home/dev:/bin/sh\n", os.Getuid(), os.Getgid()))
@@ -158,6 +183,7 @@ func New(t *testing.T) *Scratch {
 	return s
 }
 
+// Load parses user-data, which is cloud-config unless it begins with #.
 func Load(t *testing.T, distro userdata.Distro, text string) (*userdata.Config, module.Env) {
 	t.Helper()
 	instance := userdata.Instance{Platform: "nocloud", ID: "i-1"}
@@ -171,8 +197,8 @@ func Load(t *testing.T, distro userdata.Distro, text string) (*userdata.Config, 
 	return cfg, module.Env{Instance: instance, Volumes: volumes.Plan(cfg), Mounted: func(string) bool { return true }}
 }
 
+// Machine returns what a job changes the directory through.
 func (s *Scratch) Machine(env module.Env) *module.Machine {
-	env.RebootScheduled = func(reason string) { s.Reboots = append(s.Reboots, reason) }
 	return &module.Machine{Task: &s.Task, System: s, Root: s.root, Env: env}
 }
 
@@ -194,11 +220,13 @@ func (s *Scratch) Try(plan func(*module.Planner) []module.Job, text string) erro
 	return nil
 }
 
+// Run is Try for jobs that must succeed.
 func (s *Scratch) Run(plan func(*module.Planner) []module.Job, text string) {
 	s.t.Helper()
 	s.Must(s.Try(plan, text))
 }
 
+// Must ends the test on an error.
 func (s *Scratch) Must(err error) {
 	s.t.Helper()
 	if err != nil {
@@ -206,20 +234,24 @@ func (s *Scratch) Must(err error) {
 	}
 }
 
+// Path returns where a file really is.
 func (s *Scratch) Path(path string) string { return filepath.Join(s.root, path) }
 
+// WriteFile writes a file, and makes its directories.
 func (s *Scratch) WriteFile(path, text string) {
 	s.t.Helper()
 	s.Must(os.MkdirAll(filepath.Dir(s.Path(path)), 0o755))
 	s.Must(os.WriteFile(s.Path(path), []byte(text), 0o644))
 }
 
+// Link makes a symlink.
 func (s *Scratch) Link(path, target string) {
 	s.t.Helper()
 	s.Must(os.MkdirAll(filepath.Dir(s.Path(path)), 0o755))
 	s.Must(os.Symlink(target, s.Path(path)))
 }
 
+// Want checks a file's text.
 func (s *Scratch) Want(path, want string) {
 	s.t.Helper()
 	if got, err := os.ReadFile(s.Path(path)); err != nil || string(got) != want {
@@ -227,6 +259,7 @@ func (s *Scratch) Want(path, want string) {
 	}
 }
 
+// WantNo checks that there is no such file.
 func (s *Scratch) WantNo(path string) {
 	s.t.Helper()
 	if _, err := os.Lstat(s.Path(path)); err == nil {
@@ -246,6 +279,7 @@ func (s *Scratch) WantWarnings(want ...string) {
 	}
 }
 
+// WantError checks that an error's text has want.
 func WantError(t *testing.T, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {

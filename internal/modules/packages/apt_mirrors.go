@@ -28,6 +28,7 @@ func rewritesSourcesList(p *module.Planner) bool {
 		(config.SourcesList != "" || len(config.Primary) > 0 || len(config.Security) > 0 || len(config.DisableSuites) > 0)
 }
 
+// AptDistro is "ubuntu" or "debian".
 func AptDistro(p *module.Planner) string {
 	if p.Distro.Is("ubuntu") {
 		return "ubuntu"

@@ -123,6 +123,7 @@ func Require(ctx context.Context, p *module.Planner, m *module.Machine, program 
 	return Install(ctx, p, m, module.Mapped(names, func(name string) userdata.Package { return userdata.Package{Name: name} })...)
 }
 
+// Install installs packages that a module needs.
 func Install(ctx context.Context, p *module.Planner, m *module.Machine, packages ...userdata.Package) error {
 	manager, err := chooseManager(p, m)
 	if err != nil {

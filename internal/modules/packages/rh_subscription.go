@@ -30,13 +30,14 @@ func planRHSubscription(p *module.Planner) []module.Job {
 	run := func(ctx context.Context, m *module.Machine) error {
 		// The note tells an earlier attempt's registration from the image's own.
 		const note = "rh-subscription"
+		registeredOn, _ := m.Deed(note)
 		_, err := m.Capture(ctx, "", subscriptionManager, "identity")
 		switch {
-		case err == nil && m.Note(note) != m.Env.Instance.ID+"\n":
+		case err == nil && registeredOn != m.Env.Instance.ID+"\n":
 			m.Logf("the machine is registered already, and stays as it is")
 			return nil
 		case module.Failed(err):
-			if err := m.SaveNote(note, m.Env.Instance.ID+"\n"); err != nil {
+			if err := m.RecordDeed(note, m.Env.Instance.ID+"\n"); err != nil {
 				return err
 			}
 			err = m.WithRetries(ctx, "registering", func(int) error { return m.Spawn(ctx, bootstrap.Command{Argv: registration(config)}) })

@@ -57,21 +57,24 @@ func runProgram(ctx context.Context, m *module.Machine, p program, install bool)
 		}
 	}
 	// The script may be running still, or have left the only record of how it ended.
-	if heading := "script " + module.Digest(p.Text) + "\n"; !m.Resumed() || !module.HoldsLines(m.Note(marksName), heading) {
+	if heading := "script " + module.Digest(p.Text) + "\n"; !m.Resumed() || !module.HoldsLines(m.Saved(marksName), heading) {
 		if err := prepare(m, p, install, file, marked.Text); err != nil {
 			return err
 		}
-		if err := m.SaveNote(marksName, m.BootID()+heading); err != nil {
+		if err := m.Save(marksName, heading); err != nil {
 			return err
 		}
 	}
 
-	argv := slices.Concat(p.prefix, []string{m.Path(file)})
-	if len(p.prefix) == 0 && p.Interpreter() == nil && !strings.HasPrefix(p.Text, "\x7fELF") {
-		argv = []string{"/bin/sh", m.Path(file)}
+	argv := []string{"/bin/sh", m.Path(file)}
+	switch {
+	case len(p.prefix) > 0:
+		argv = slices.Concat(p.prefix, []string{m.Path(file)})
+	case p.Interpreter() != nil || strings.HasPrefix(p.Text, "\x7fELF"):
+		argv = m.ArgvOf(file)
 	}
 	err := m.Spawn(ctx, bootstrap.Command{Argv: argv, Env: p.env, Dir: "/"})
-	return conclude(m, p, marked, m.Note(marksName), err)
+	return conclude(m, p, marked, m.Saved(marksName), err)
 }
 
 // prepare writes the script, and its marked form where that is another file.
@@ -100,10 +103,9 @@ func conclude(m *module.Machine, p program, marked shell.Marked, marks string, e
 	if err != nil && !exited && !killed {
 		return err
 	}
-	lastAct := shell.LastAct(marks)
 	// A shell that outlives its child for a moment reports the signal this way.
 	const terminated = 128 + 15
-	if lastAct != shell.Nothing && (killed || exited && exit.Code == terminated) {
+	if shell.LastAct(marks) != shell.Nothing && (killed || exited && exit.Code == terminated) {
 		err, exited = nil, false
 	}
 
@@ -113,9 +115,6 @@ func conclude(m *module.Machine, p program, marked shell.Marked, marks string, e
 	}
 	for _, failure := range marked.Failures(marks, status) {
 		m.Warnf(p.key+"_entry_failed", "%s %s", p.key, failure)
-	}
-	if err == nil && lastAct == shell.Reboot && strings.HasPrefix(marks, m.BootID()) {
-		m.Env.RebootScheduled(path.Base(p.path) + " has asked for a reboot")
 	}
 	return err
 }

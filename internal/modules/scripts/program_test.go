@@ -3,10 +3,12 @@ package scripts
 import (
 	"errors"
 	"os/exec"
+	"slices"
 	"testing"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/modules/moduletest"
 )
 
@@ -29,19 +31,13 @@ func TestScriptThatRebootsLastIsDone(t *testing.T) {
 	s.WriteFile(host.BootIDFile, "first")
 	runWithHarmlessTools(s, bootstrap.ErrInterrupted)
 	s.Run(planUserScripts, config)
-	if len(s.Reboots) != 1 {
-		t.Errorf("got reboots %q", s.Reboots)
-	}
 
 	// The agent may not have lived to record that.
 	s.WriteFile(host.BootIDFile, "second")
-	s.Reboots, s.Task.IsResumed = nil, true
+	s.Task.IsResumed = true
 	s.Task.OnExec = func(bootstrap.Command) error { return bootstrap.ErrInterrupted }
 	s.Run(planUserScripts, config)
 	s.WantWarnings("runcmd_entry_failed: runcmd entry 1 (false) exited with status 1")
-	if s.Reboots != nil {
-		t.Errorf("a reboot that has happened is still awaited: %q", s.Reboots)
-	}
 
 	s.Task.IsResumed = false
 	if err := s.Try(planUserScripts, config); !errors.Is(err, bootstrap.ErrInterrupted) {
@@ -59,4 +55,18 @@ func TestScriptThatRebootsHalfWayIsInterrupted(t *testing.T) {
 
 func TestMissingInterpreterIsNamed(t *testing.T) {
 	moduletest.WantError(t, moduletest.New(t).Try(planUserScripts, "#!/usr/bin/ruby -w\n"), "interpreter /usr/bin/ruby is not installed")
+}
+
+func TestScriptThatMayNotBeExecutedGoesToItsInterpreter(t *testing.T) {
+	for text, want := range map[string][]string{
+		"#!/bin/sh\n":                       {"/bin/sh"},
+		"#! /usr/bin/env\t-S bash -e \n:\n": {"/usr/bin/env", "-S bash -e"},
+		"\x7fELF":                           nil,
+	} {
+		s := moduletest.New(t)
+		s.WriteFile("/script", text)
+		if got := s.Machine(module.Env{}).ArgvOf("/script"); !slices.Equal(got, append(want, s.Path("/script"))) {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/modules/sshfile"
 )
 
+// CheckKeys reports the entries that are not public keys.
 func CheckKeys(c *module.Checker, keys []string) {
 	_, bad := grant{Keys: keys}.parsed()
 	for _, number := range bad {
@@ -102,23 +103,23 @@ func grantsOn(p *module.Planner, volume string, grants []grant) []grant {
 
 func planUsersKeys(p *module.Planner) []module.Job {
 	grants := usersGrants(p)
-	return append(grantsJob(module.Job{Part: "keys"}, grantsOn(p, "", grants)), volumeGrantJobs(p, grants)...)
+	return append(grantsJob(p, module.Job{Part: "keys"}, grantsOn(p, "", grants)), volumeGrantJobs(p, grants)...)
 }
 
 func volumeGrantJobs(p *module.Planner, grants []grant) []module.Job {
 	var jobs []module.Job
 	for _, volume := range p.Env.Volumes {
-		jobs = append(jobs, grantsJob(module.Job{Part: "keys", Volume: volume.Name}, grantsOn(p, volume.Name, grants))...)
+		jobs = append(jobs, grantsJob(p, module.Job{Part: "keys", Volume: volume.Name}, grantsOn(p, volume.Name, grants))...)
 	}
 	return jobs
 }
 
-func grantsJob(j module.Job, grants []grant) []module.Job {
+func grantsJob(p *module.Planner, j module.Job, grants []grant) []module.Job {
 	if len(grants) == 0 {
 		return nil
 	}
 	j.Summary, j.Input = "set up "+keysOf(grants), grants
-	j.Run = func(ctx context.Context, m *module.Machine) error { return authorizeAll(ctx, m, grants) }
+	j.Run = func(ctx context.Context, m *module.Machine) error { return authorizeAll(ctx, p, m, grants) }
 	return []module.Job{j}
 }
 
@@ -143,17 +144,17 @@ func (g grant) parsed() (keys []sshfile.Key, bad []int) {
 	return keys, slices.Compact(bad)
 }
 
-func authorizeAll(ctx context.Context, m *module.Machine, grants []grant) error {
+func authorizeAll(ctx context.Context, p *module.Planner, m *module.Machine, grants []grant) error {
 	var errs []error
 	for _, g := range grants {
-		if err := authorize(ctx, m, g); err != nil {
+		if err := authorize(ctx, p, m, g); err != nil {
 			errs = append(errs, fmt.Errorf("cannot authorize keys for %s: %w", g.User, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func authorize(ctx context.Context, m *module.Machine, g grant) error {
+func authorize(ctx context.Context, p *module.Planner, m *module.Machine, g grant) error {
 	keys, bad := g.parsed()
 	for _, number := range bad {
 		m.Warnf("ssh_key_invalid", "key %d of %s is left out: it is not a line like \"ssh-ed25519 AAAA...\"", number, g.User)
@@ -164,6 +165,9 @@ func authorize(ctx context.Context, m *module.Machine, g grant) error {
 	}
 	if !ok {
 		return errors.New("there is no such user")
+	}
+	if err := giveSystemHome(p, m, g.User, user); err != nil {
+		return err
 	}
 	place, err := m.Locate(authorizedKeysFile(sshdConfig(m).Value("AuthorizedKeysFile"), g.User, user.Home))
 	if err != nil {

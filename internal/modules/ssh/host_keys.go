@@ -24,8 +24,10 @@ import (
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
+// HostKeyFile returns the path of a private host key.
 func HostKeyFile(kind string) string { return "/etc/ssh/ssh_host_" + kind + "_key" }
 
+// UsualHostKeys returns the kinds of host key that can be made.
 func UsualHostKeys() []string { return []string{"rsa", "ecdsa", "ed25519"} }
 
 func hasHostKey(m *module.Machine, kind string) bool {
@@ -33,6 +35,7 @@ func hasHostKey(m *module.Machine, kind string) bool {
 	return err == nil && info.Size() > 0
 }
 
+// MissingHostKeys is the job for a machine without settings that can be used.
 func MissingHostKeys(p *module.Planner) module.Job {
 	return module.Job{Per: userdata.PerBoot, Summary: "make the host keys that are missing", Run: func(ctx context.Context, m *module.Machine) error {
 		return addHostKeys(ctx, p, m, UsualHostKeys()...)
@@ -48,17 +51,11 @@ func addHostKeys(ctx context.Context, p *module.Planner, m *module.Machine, kind
 }
 
 func setUpHostKeys(ctx context.Context, p *module.Planner, m *module.Machine) error {
-	// Only once for an instance: running the step again must not change the keys
-	// that clients have come to know.
-	const note = "host-keys-instance"
-	if p.SSHDeleteKeys && m.Note(note) != m.Env.Instance.ID+"\n" && !cloudinit.MadeHostKeys(m.Env.Instance.ID) {
-		files, _ := filepath.Glob(m.Path("/etc/ssh/ssh_host_*key*")) // the pattern is sound
-		for _, file := range files {
-			if err := os.Remove(file); err != nil {
-				return err
-			}
-		}
-		if err := m.SaveNote(note, m.Env.Instance.ID+"\n"); err != nil {
+	if !wantsRSA(p) && m.Env.RSASearch != nil {
+		m.Env.RSASearch.Cancel()
+	}
+	if p.SSHDeleteKeys && !cloudinit.MadeHostKeys(m.Env.Instance.ID) {
+		if err := deleteImagesKeys(m); err != nil {
 			return err
 		}
 	}
@@ -69,6 +66,28 @@ func setUpHostKeys(ctx context.Context, p *module.Planner, m *module.Machine) er
 		err = generateHostKeys(ctx, m, p.SSHGenKeyTypes)
 	}
 	return errors.Join(err, restartSSHD(ctx, p, m))
+}
+
+// deleteImagesKeys acts only once for an instance: running the step again must not
+// change the keys that clients have come to know.
+func deleteImagesKeys(m *module.Machine) error {
+	const deed = "host-keys-instance"
+	instance := m.Env.Instance.ID + "\n"
+	doneOn, lost := m.Deed(deed)
+	if doneOn == instance {
+		return nil
+	}
+	files, _ := filepath.Glob(m.Path("/etc/ssh/ssh_host_*key*")) // the pattern is sound
+	if lost && len(files) > 0 {
+		m.Warnf("host_keys_kept", "the host keys stay, because the damaged journal does not say whether they are this instance's own")
+		return nil
+	}
+	for _, file := range files {
+		if err := os.Remove(file); err != nil {
+			return err
+		}
+	}
+	return m.RecordDeed(deed, instance)
 }
 
 func installHostKeys(ctx context.Context, p *module.Planner, m *module.Machine) error {
@@ -126,34 +145,47 @@ func isFIPS(m *module.Machine) bool {
 }
 
 func generateHostKey(ctx context.Context, m *module.Machine, kind string, fips bool) error {
-	var public, private string
-	var err error
-	if fips || kind == "rsa" {
-		// Only the system's own module is certified, and it finds primes faster.
-		public, private, err = keygen(ctx, m, kind)
-	} else {
-		public, private, err = newCurveKey(kind)
-	}
+	key, err := newHostKey(ctx, m, kind, fips)
 	if err != nil {
 		return err
 	}
 	// The private half last: a key counts as made when that exists.
-	if err := m.WriteFile(HostKeyFile(kind)+".pub", public, 0o644); err != nil {
+	if err := m.WriteFile(HostKeyFile(kind)+".pub", key.Public, 0o644); err != nil {
 		return err
 	}
-	return m.WriteFile(HostKeyFile(kind), private, 0o600)
+	return m.WriteFile(HostKeyFile(kind), key.Private, 0o600)
 }
 
-// keygen returns a key from ssh-keygen.
-func keygen(ctx context.Context, m *module.Machine, kind string) (public, private string, err error) {
-	draft := "/etc/ssh/.landfall-new-" + kind
+func newHostKey(ctx context.Context, m *module.Machine, kind string, fips bool) (module.KeyPair, error) {
+	if kind == "rsa" && m.Env.RSASearch != nil {
+		if key, found := m.Env.RSASearch.Take(ctx); found {
+			key.Public = strings.TrimSpace(key.Public) + " " + keyComment() + "\n"
+			return key, nil
+		}
+	}
+	if fips || kind == "rsa" {
+		// Only the system's own module is certified, and it finds primes faster.
+		return keygen(ctx, m, host.Tool{Argv: []string{"ssh-keygen", "-t", kind}, Log: m}, "/etc/ssh/.landfall-new-"+kind)
+	}
+	public, private, err := newCurveKey(kind)
+	return module.KeyPair{Public: public, Private: private}, err
+}
+
+// keygen returns the key that a call of ssh-keygen makes by way of the file draft.
+func keygen(ctx context.Context, m *module.Machine, tool host.Tool, draft string) (module.KeyPair, error) {
 	removeDraft := func() error { return errors.Join(m.Remove(draft), m.Remove(draft+".pub")) }
 	if err := removeDraft(); err != nil {
-		return "", "", err
+		return module.KeyPair{}, err
 	}
-	argv := []string{"ssh-keygen", "-q", "-t", kind, "-N", "", "-f", m.Path(draft)}
-	_, err = m.Output(ctx, host.Tool{Argv: argv, Log: m, Terse: true})
-	return m.ReadFile(draft + ".pub"), m.ReadFile(draft), errors.Join(err, removeDraft())
+	tool.Argv, tool.Terse = append(tool.Argv, "-q", "-N", "", "-f", m.Path(draft)), true
+	_, err := m.Output(ctx, tool)
+	key := module.KeyPair{Public: m.ReadFile(draft + ".pub"), Private: m.ReadFile(draft)}
+	return key, errors.Join(err, removeDraft())
+}
+
+func keyComment() string {
+	hostname, _ := os.Hostname() // a comment can do without
+	return strings.Join(strings.Fields("root@"+hostname), "-")
 }
 
 // newCurveKey saves the boot a process.
@@ -167,8 +199,7 @@ func newCurveKey(kind string) (public, private string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	hostname, _ := os.Hostname() // only for the comment
-	comment := strings.Join(strings.Fields("root@"+hostname), "-")
+	comment := keyComment()
 	block, err := ssh.MarshalPrivateKey(key, comment)
 	if err != nil {
 		return "", "", err

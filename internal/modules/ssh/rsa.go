@@ -27,7 +27,7 @@ func planRSAKey(p *module.Planner) []module.Job {
 		if err := addHostKeys(ctx, p, m, "rsa"); err != nil {
 			return err
 		}
-		return m.RemoveNote(file)
+		return m.Discard(file)
 	}
 	return []module.Job{{Part: "rsa", Per: userdata.PerBoot, Summary: "make the RSA host key", Run: run}}
 }

@@ -26,7 +26,7 @@ const (
 	spareKeysDir = "/etc/ssh/landfall_keys"
 	// sshd takes the first value that it reads.
 	spareDropIn   = sshfile.DropInDir + "/00-landfall-keys.conf"
-	savedKeysNote = "spare-keys.json"
+	savedKeysFile = "spare-keys.json"
 )
 
 func planSpareKeys(p *module.Planner) []module.Job {
@@ -71,14 +71,15 @@ type savedOwner struct {
 
 // PlanSavedKeys offers the last known keys, in a boot that has no settings to go by.
 func PlanSavedKeys(p *module.Planner) []module.Job {
-	if !p.Env.Has(path.Join(module.StateDir, savedKeysNote)) {
+	if !p.Env.Has(path.Join(module.StateDir, savedKeysFile)) {
 		return nil
 	}
 	return []module.Job{{Part: "saved", Per: userdata.PerBoot, Summary: "accept the last known keys of owners whose homes are missing", Run: SyncSpareKeys}}
 }
 
+// SyncSpareKeys offers the last known keys of exactly those owners whose volume is missing.
 func SyncSpareKeys(_ context.Context, m *module.Machine) error {
-	text := m.Note(savedKeysNote)
+	text := m.Saved(savedKeysFile)
 	if text == "" {
 		return nil
 	}
@@ -117,7 +118,7 @@ func setSpareKeys(m *module.Machine, saved savedKeys, needed func(user string, o
 }
 
 func removeSpareKeys(_ context.Context, m *module.Machine) error {
-	if err := errors.Join(m.RemoveNote(savedKeysNote), m.Remove(spareDropIn)); err != nil {
+	if err := errors.Join(m.Discard(savedKeysFile), m.Remove(spareDropIn)); err != nil {
 		return err
 	}
 	return os.RemoveAll(m.Path(spareKeysDir))
@@ -131,7 +132,8 @@ func offerSpareKeys(ctx context.Context, p *module.Planner, m *module.Machine, g
 	}
 	err := setSpareKeys(m, saved, func(user string, owner savedOwner) bool {
 		// In a first boot, logins open a moment before the keys reach the home.
-		return !m.Env.Mounted(m.Env.VolumeOf(owner.Volume).Name) || m.Note("keys-at-home-"+user) != saved.Instance
+		reachedOn, _ := m.Deed(keysAtHome(user))
+		return !m.Env.Mounted(m.Env.VolumeOf(owner.Volume).Name) || reachedOn != saved.Instance
 	})
 	if err != nil {
 		return err
@@ -140,7 +142,7 @@ func offerSpareKeys(ctx context.Context, p *module.Planner, m *module.Machine, g
 	if err != nil {
 		return err
 	}
-	if err := m.SaveNote(savedKeysNote, string(text)); err != nil {
+	if err := m.Save(savedKeysFile, string(text)); err != nil {
 		return err
 	}
 
@@ -159,7 +161,10 @@ func offerSpareKeys(ctx context.Context, p *module.Planner, m *module.Machine, g
 func withdrawSpareKeys(m *module.Machine, grants []grant) error {
 	var errs []error
 	for _, g := range grants {
-		errs = append(errs, m.Remove(path.Join(spareKeysDir, g.User)), m.SaveNote("keys-at-home-"+g.User, m.Env.Instance.ID))
+		errs = append(errs, m.Remove(path.Join(spareKeysDir, g.User)), m.RecordDeed(keysAtHome(g.User), m.Env.Instance.ID))
 	}
 	return errors.Join(errs...)
 }
+
+// keysAtHome names the deed of putting a user's keys in their home.
+func keysAtHome(user string) string { return "keys-at-home-" + user }

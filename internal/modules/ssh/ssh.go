@@ -25,7 +25,7 @@ func planSSH(p *module.Planner) []module.Job {
 		summary += " and " + keysOf(here)
 	}
 	run := func(ctx context.Context, m *module.Machine) error {
-		return errors.Join(setUpHostKeys(ctx, p, m), authorizeAll(ctx, m, grantsOn(p, "", grants)))
+		return errors.Join(setUpHostKeys(ctx, p, m), authorizeAll(ctx, p, m, grantsOn(p, "", grants)))
 	}
 	input := []any{p.HostKeys, p.SSHGenKeyTypes, grantsOn(p, "", grants)}
 	return append([]module.Job{{Summary: summary, Input: input, Run: run}}, volumeGrantJobs(p, grants)...)

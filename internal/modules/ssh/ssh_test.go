@@ -56,7 +56,7 @@ func TestSpareKeysFollowTheVolume(t *testing.T) {
 	s := moduletest.New(t)
 	_, env := moduletest.Load(t, s.Distro, moduletest.HomeVolume)
 	s.Must(SyncSpareKeys(t.Context(), s.Machine(env)))
-	s.WriteFile(module.StateDir+"/"+savedKeysNote, `{"instance": "i-1", "users": {"dev": {"volume": "/home/dev", "keys": "key"}}}`)
+	s.WriteFile(module.StateDir+"/"+savedKeysFile, `{"instance": "i-1", "users": {"dev": {"volume": "/home/dev", "keys": "key"}}}`)
 	for _, test := range []struct {
 		instance         string
 		mounted, offered bool
@@ -77,7 +77,7 @@ func TestSSHDThatFailedForWantOfKeysIsStarted(t *testing.T) {
 		s.WriteFile(HostKeyFile("rsa"), "the image's")
 		s.Units["ssh.service"], s.Units["ssh.socket"] = "failed", "failed"
 		s.Run(plan, "ssh_deletekeys: false")
-		s.WantCalls("systemctl reset-failed -- ssh.socket ssh.service", "systemctl --no-block start -- ssh.socket ssh.service")
+		s.WantCalls("systemd: revive ssh.socket", "systemd: revive ssh.service")
 	}
 }
 
@@ -89,4 +89,45 @@ func TestSSHImportID(t *testing.T) {
 	s.Missing = []string{"ssh-import-id"}
 	s.Run(planSSHImportID, config)
 	s.WantWarnings("ssh_import_id_missing")
+}
+
+func TestSystemAccountWithKeysOwnsItsHome(t *testing.T) {
+	need.Root(t)
+	for name, test := range map[string]struct {
+		keys, file string
+		want       int
+	}{
+		"a new home":              {want: 900},
+		"made by write_files":     {file: "/srv/app/conf/a", want: 900},
+		"the image's directory":   {file: "/srv/app/other", want: 0},
+		"an account without home": {keys: "no_create_home: true", want: 0},
+	} {
+		s := moduletest.New(t)
+		s.WriteFile("/etc/passwd", "app:x:900:900::/srv/app:/bin/sh\n")
+		if test.file != "" {
+			s.WriteFile(test.file, "")
+		}
+		s.Run(planUsersKeys, "write_files: [{path: /srv/app/conf/a}]\n"+
+			"users: [{name: app, system: true, homedir: /srv/app, ssh_authorized_keys: [ssh-ed25519 A], "+test.keys+"}]")
+		s.Want("/srv/app/.ssh/authorized_keys", "ssh-ed25519 A\n")
+		for dir, want := range map[string]int{"/srv": 0, "/srv/app": test.want} {
+			info, err := os.Stat(s.Path(dir))
+			if s.Must(err); module.OwnerOf(info).UID != want {
+				t.Errorf("%s: %s belongs to %v", name, dir, module.OwnerOf(info))
+			}
+		}
+	}
+}
+
+func TestSpareKeysStayAwayOnceTheFirstReleaseHadKeysAtHome(t *testing.T) {
+	s := moduletest.New(t)
+	offer := func(p *module.Planner) []module.Job { return planSpareKeys(p)[:1] }
+	s.Run(offer, moduletest.HomeVolume)
+	s.Want(spareKeysDir+"/dev", "ssh-ed25519 DEV\n")
+	s.WriteFile(module.StateDir+"/keys-at-home-dev", "i-1")
+	for range 2 {
+		s.Run(offer, moduletest.HomeVolume)
+		s.WantNo(spareKeysDir + "/dev")
+		s.WantNo(module.StateDir + "/keys-at-home-dev")
+	}
 }

@@ -30,7 +30,7 @@ func restartSSHD(ctx context.Context, p *module.Planner, m *module.Machine) erro
 	case err != nil:
 		return err
 	case state.Active == "active":
-		return m.Run(ctx, "systemctl", "--no-block", "try-restart", "--", sshdUnit(p))
+		return m.EnqueueTryRestart(ctx, sshdUnit(p))
 	case state.Active == "failed":
 		return startFailedSSHD(ctx, m, sshdUnit(p))
 	}
@@ -40,14 +40,12 @@ func restartSSHD(ctx context.Context, p *module.Planner, m *module.Machine) erro
 // startFailedSSHD is for an sshd whose turn came before it had keys, as on a full
 // disk. Its socket may have given up with it.
 func startFailedSSHD(ctx context.Context, m *module.Machine, service string) error {
-	units := []string{service}
 	if state, err := m.Unit(ctx, socketOf(service)); err == nil && state.Active == "failed" {
-		units = []string{socketOf(service), service}
+		if err := m.Revive(ctx, socketOf(service)); err != nil {
+			return err
+		}
 	}
-	if err := m.Run(ctx, append([]string{"systemctl", "reset-failed", "--"}, units...)...); err != nil {
-		return err
-	}
-	return m.Run(ctx, append([]string{"systemctl", "--no-block", "start", "--"}, units...)...)
+	return m.Revive(ctx, service)
 }
 
 // CloudDropIn keeps cloud-init's name, which scripts edit and remove.

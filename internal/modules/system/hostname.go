@@ -59,6 +59,7 @@ func planSetHostname(p *module.Planner) []module.Job {
 	}}}
 }
 
+// NameHost names a new instance, and leaves any fault to the step.
 func NameHost(p *module.Planner, m *module.Machine) {
 	id, name := p.Env.Instance.ID, wantedHostname(p)
 	isNew := id != "" && strings.TrimSpace(m.ReadFile("/var/lib/cloud/data/instance-id")) != id

@@ -101,7 +101,7 @@ func setUpNTP(ctx context.Context, p *module.Planner, m *module.Machine) error {
 	if err := m.Ensure(client.file, text, 0o644); err != nil {
 		return err
 	}
-	return m.Systemctl(ctx, "reload-or-restart", client.service)
+	return m.Manage(ctx, client.service, module.Units.ReloadOrRestart)
 }
 
 func ntpText(p *module.Planner, m *module.Machine, client ntpClient) (string, error) {

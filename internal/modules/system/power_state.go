@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
@@ -34,10 +36,10 @@ func changePowerState(ctx context.Context, m *module.Machine, power userdata.Pow
 	// The machine may go down before the step is recorded, and must not go down
 	// again when the step is resumed.
 	const note = "power-state"
-	if asked := m.Note(note); m.Resumed() && asked != "" && asked != m.BootID() {
+	if asked, lost := m.Deed(note); m.Resumed() && (lost || asked != "" && asked != bootID(m)) {
 		return nil
 	}
-	if err := m.RemoveNote(note); err != nil {
+	if err := m.RecordDeed(note, ""); err != nil {
 		return err
 	}
 	if !power.Condition.Command.IsZero() {
@@ -53,7 +55,7 @@ func changePowerState(ctx context.Context, m *module.Machine, power userdata.Pow
 		}
 	}
 
-	if err := m.SaveNote(note, m.BootID()); err != nil {
+	if err := m.RecordDeed(note, bootID(m)); err != nil {
 		return err
 	}
 	argv := []string{"shutdown", map[string]string{"reboot": "-r", "poweroff": "-P", "halt": "-H"}[power.Mode], "--", power.Delay}
@@ -63,9 +65,9 @@ func changePowerState(ctx context.Context, m *module.Machine, power userdata.Pow
 	if err := m.Run(ctx, argv...); err != nil && ctx.Err() == nil {
 		return err
 	}
-	// A machine that is to be switched off later is there to be used until then.
-	if power.Mode == "reboot" || power.Delay == "now" || power.Delay == "+0" {
-		m.Env.RebootScheduled(fmt.Sprintf("power_state: %s %s", power.Mode, power.Delay))
-	}
 	return nil
+}
+
+func bootID(m *module.Machine) string {
+	return "boot " + strings.TrimSpace(m.ReadFile(host.BootIDFile)) + "\n"
 }

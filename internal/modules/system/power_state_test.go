@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/modules/moduletest"
 )
 
@@ -24,7 +25,14 @@ func TestPowerStateActsOnceAndOnlyIfItsConditionHolds(t *testing.T) {
 	s.WriteFile(host.BootIDFile, "the next")
 	s.Task.IsResumed = true
 	s.Run(planPowerState, config)
-	if s.WantCalls(); len(s.Reboots) != 1 {
-		t.Errorf("got reboots %q", s.Reboots)
-	}
+	s.WantCalls()
+}
+
+func TestPowerStateThatTheFirstReleaseAskedForIsDone(t *testing.T) {
+	s := moduletest.New(t)
+	s.WriteFile(module.StateDir+"/power-state", "boot first\n")
+	s.WriteFile(host.BootIDFile, "second")
+	s.Task.IsResumed = true
+	s.Run(planPowerState, "power_state: {mode: reboot}")
+	s.WantCalls()
 }

@@ -103,7 +103,7 @@ func TestWireGuard(t *testing.T) {
 	s.Exit("#!/bin/sh\nfirst", 1)
 	err := s.Try(planWireGuard, "wireguard: {interfaces: [{name: wg0, content: secret}], readinessprobe: [first, second]}")
 	moduletest.WantError(t, err, "readinessprobe 1: exit status 1")
-	s.WantCalls("systemctl enable -- wg-quick@wg0", "systemctl restart -- wg-quick@wg0", "#!/bin/sh\nfirst\n", "#!/bin/sh\nsecond\n")
+	s.WantCalls("systemd: enable wg-quick@wg0.service", "systemd: restart wg-quick@wg0.service", "#!/bin/sh\nfirst\n", "#!/bin/sh\nsecond\n")
 	s.WantMode("/etc/wireguard/wg0.conf", 0o600)
 }
 

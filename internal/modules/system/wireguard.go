@@ -27,7 +27,7 @@ func planWireGuard(p *module.Planner) []module.Job {
 			if err := m.Ensure(link.ConfigPath, link.Content, 0o600); err != nil {
 				return err
 			}
-			if err := m.EnableAndRestart(ctx, "wg-quick@"+link.Name); err != nil {
+			if err := m.Manage(ctx, "wg-quick@"+link.Name+".service", module.Units.Enable, module.Units.Restart); err != nil {
 				return fmt.Errorf("cannot bring up %s: %w", link.Name, err)
 			}
 		}

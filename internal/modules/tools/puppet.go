@@ -49,7 +49,7 @@ func setUpPuppet(ctx context.Context, p *module.Planner, m *module.Machine) erro
 		service = "puppet-agent.service"
 	}
 	if config.StartService {
-		if err := m.Systemctl(ctx, "enable", service); err != nil {
+		if err := m.Manage(ctx, service, module.Units.Enable); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func setUpPuppet(ctx context.Context, p *module.Planner, m *module.Machine) erro
 		}
 	}
 	if config.StartService {
-		return m.Systemctl(ctx, "start", service)
+		return m.Manage(ctx, service, module.Units.Start)
 	}
 	return nil
 }

@@ -34,10 +34,10 @@ func planSaltMinion(p *module.Planner) []module.Job {
 		}
 		var conf map[string]any
 		if _ = json.Unmarshal([]byte(config.Conf), &conf); conf["file_client"] != "local" { // there may be no conf
-			return m.EnableAndRestart(ctx, config.ServiceName)
+			return m.Manage(ctx, config.ServiceName, module.Units.Enable, module.Units.Restart)
 		}
 		// Without a master there is nothing for the daemon to do.
-		if err := errors.Join(m.Systemctl(ctx, "disable", config.ServiceName), m.Systemctl(ctx, "stop", config.ServiceName)); err != nil {
+		if err := m.Manage(ctx, config.ServiceName, module.Units.Disable, module.Units.Stop); err != nil {
 			return err
 		}
 		m.Progress("salt-call state.apply")

@@ -63,7 +63,7 @@ puppet:
 			"[server]\nserver = kept\n[user]\na = 1\n")
 	}
 	s.WantCalls("apt-get update", "apt-get install puppet-agent=8.1", "puppet config print config ssldir csr_attributes",
-		"systemctl enable -- puppet.service", "puppet agent --test", "systemctl start -- puppet.service")
+		"systemd: enable puppet.service", "puppet agent --test", "systemd: start puppet.service")
 	s.Want("/var/ssl/certs/ca.pem", "CA")
 	s.Want("/etc/csr.yaml", "extension_requests:\n  1.3.6: 2\n  pp_role: \"yes\"\n")
 	s.Exit("puppet agent", 4)
@@ -105,7 +105,7 @@ func TestVendorsInstallers(t *testing.T) {
 func TestSaltMinion(t *testing.T) {
 	s := moduletest.New(t)
 	s.Run(planSaltMinion, `salt_minion: {conf: {master: [a, b], timeout: 0.5, id: "1.5", ipv6: no}, grains: {on_call: "on"}, public_key: pub, private_key: priv}`)
-	s.WantCalls("apt-get update", "apt-get install salt-minion", "systemctl enable -- salt-minion", "systemctl restart -- salt-minion")
+	s.WantCalls("apt-get update", "apt-get install salt-minion", "systemd: enable salt-minion.service", "systemd: restart salt-minion.service")
 	s.Want("/etc/salt/minion", "id: \"1.5\"\nipv6: false\nmaster:\n  - a\n  - b\ntimeout: 0.5\n")
 	s.Want("/etc/salt/grains", "on_call: \"on\"\n")
 	s.Want("/etc/salt/pki/minion.pem", "priv")
@@ -113,7 +113,7 @@ func TestSaltMinion(t *testing.T) {
 	s.WantMode("/etc/salt/pki", 0o700)
 
 	s.Run(planSaltMinion, "salt_minion: {conf: {file_client: local}}")
-	s.WantCalls("apt-get update", "apt-get install salt-minion", "systemctl disable -- salt-minion", "systemctl stop -- salt-minion", "salt-call --local state.apply")
+	s.WantCalls("apt-get update", "apt-get install salt-minion", "systemd: disable salt-minion.service", "systemd: stop salt-minion.service", "salt-call --local state.apply")
 	s.Want("/etc/salt/grains", "on_call: \"on\"\n")
 }
 

@@ -28,7 +28,7 @@ func runInstaller(ctx context.Context, m *module.Machine, product, address strin
 		return err
 	}
 	m.Progress("installing " + product)
-	if err := m.Spawn(ctx, bootstrap.Command{Argv: append([]string{m.Path(file)}, args...)}); err != nil {
+	if err := m.Spawn(ctx, bootstrap.Command{Argv: append(m.ArgvOf(file), args...)}); err != nil {
 		return fmt.Errorf("%s's installer: %w", product, err)
 	}
 	return nil
