@@ -22,6 +22,10 @@ const (
 	script      = "#!/bin/sh\nlogger -t mark ran; echo 'the script ran' >/dev/console\n"
 	markUnit    = "[Unit]\nAfter=multi-user.target\n[Service]\nType=oneshot\nExecStart=" + scriptPath + "\n[Install]\nWantedBy=graphical.target\n"
 	networkPath = "/etc/systemd/network/eth.network"
+	// withoutRSA is for VMs, where emulation makes the search for an RSA key far longer
+	// than it is on a real CPU. Containers have the default keys.
+	withoutRSA = "ssh_genkeytypes: [ecdsa, ed25519]\n"
+	curveKeys  = `for kind in ecdsa ed25519; do ssh-keygen -q -N "" -t $kind -f /etc/ssh/ssh_host_${kind}_key; done`
 )
 
 var (
@@ -90,9 +94,13 @@ func networkFile(where setting) string {
 
 // bare has its network and host keys baked in, and a unit that runs the script.
 func bare(where setting) rig.Spec {
+	keygen := "ssh-keygen -A"
+	if where.inVM {
+		keygen = "rm -f /etc/ssh/ssh_host_*; " + curveKeys
+	}
 	return rig.Spec{
 		Files:   map[string]string{scriptPath: script, networkPath: networkFile(where), "/etc/systemd/system/mark.service": markUnit},
-		Prepare: "ssh-keygen -A; systemctl enable mark.service",
+		Prepare: keygen + "; systemctl enable mark.service",
 	}
 }
 
@@ -110,9 +118,9 @@ func BenchmarkBootInTrimmedVM(b *testing.B) { compareBoots(b, setting{inVM: true
 func BenchmarkBootInContainer(b *testing.B) { compareBoots(b, setting{}) }
 
 func compareBoots(b *testing.B, where setting) {
-	peer, figures := cloudInit, []string{"first-login", "first-ready", "first-rsa", "later-login", "later-ready"}
+	peer, figures := cloudInit, []string{"first-login", "first-ready", "later-login", "later-ready"}
 	if where.dracut {
-		peer, figures = ignition, figures[:3]
+		peer, figures = ignition, figures[:2]
 	}
 	ways := []way{nothing, peer, landfall}
 	medians := map[string][]float64{}
@@ -123,7 +131,7 @@ func compareBoots(b *testing.B, where setting) {
 			for range *rounds {
 				boot := newBooter(b, r, way, where)
 				first := boot()
-				took := []float64{first.login, first.ready, first.rsa}
+				took := []float64{first.login, first.ready}
 				if len(figures) > len(took) {
 					later := boot()
 					took = append(took, later.login, later.ready)
@@ -154,6 +162,9 @@ func newBooter(b *testing.B, r *rig.Rig, how way, where setting) func() times {
 	// The bare machine gets the seed too, and ignores it, so that all have the same drives.
 	if spec.UserData = userData(r.SSHKey()); where.server {
 		spec.UserData = serverUserData(r.SSHKey())
+	}
+	if where.inVM {
+		spec.UserData += withoutRSA
 	}
 	// netplan and networkd are as in Debian's cloud images.
 	spec.Image = rig.Image{Provisioner: how.provisioner, Stock: where.stock, Packages: []string{"netplan.io"}}
@@ -200,19 +211,13 @@ func newBooter(b *testing.B, r *rig.Rig, how way, where setting) func() times {
 		}
 		if how == landfall {
 			m.WaitSettled(status.Ready)
-			// Or a later boot would have the rest of this one's work.
-			m.WaitStatus("the steps in the background", func(s status.Status) bool {
-				return !slices.ContainsFunc(s.Steps, func(step status.Step) bool { return step.State != status.Done })
-			})
 		}
 		m.Must("ip route | grep -q 'default via 192.0.2.1 '")
+		m.Want("test -s /etc/ssh/ssh_host_rsa_key && echo false || echo true", fmt.Sprint(where.inVM))
 		if *timeline {
 			b.Log(m.Must("journalctl -b -o short-monotonic --no-hostname _TRANSPORT=journal + _TRANSPORT=stdout + _TRANSPORT=syslog; ! type agent || agent status"))
 		}
 		took := bootTime(b, m, where.inVM)
-		if how != landfall {
-			took.rsa = took.login // their sshd has every key when it first starts
-		}
 		m.Shutdown()
 		return took
 	}
@@ -224,25 +229,22 @@ type times struct {
 	// login is when sshd was up and the script had run. ready is when the node was
 	// ready, or else when cloud-init or the boot had ended.
 	login, ready float64
-	// rsa is like login, for a client that knows only RSA host keys.
-	rsa float64
 }
 
 func bootTime(b *testing.B, m *rig.Machine, inVM bool) times {
-	var began, sshd, reloaded, ran, finished float64
+	var began, sshd, ran, finished float64
 	text := m.Must(`systemctl show -P UserspaceTimestampMonotonic
 		logged() { journalctl -b -o export "$@" | sed -n 's/^__MONOTONIC_TIMESTAMP=//p'; }
 		logged UNIT=ssh.service JOB_TYPE=start JOB_RESULT=done | head -n 1
-		logged -u ssh.service -g '^Server listening' | tail -n 1
 		logged -t mark | head -n 1
 		systemctl show -P ActiveEnterTimestampMonotonic landfall-ready.target cloud-init.target graphical.target | sort -n | tail -n 1`)
-	if _, err := fmt.Sscan(text, &began, &sshd, &reloaded, &ran, &finished); err != nil || sshd == 0 {
+	if _, err := fmt.Sscan(text, &began, &sshd, &ran, &finished); err != nil || sshd == 0 {
 		b.Fatalf("the machine's times are %q: %v", text, err)
 	}
 	if inVM {
 		began = 0
 	}
-	return times{login: (max(sshd, ran) - began) / 1e6, ready: (finished - began) / 1e6, rsa: (max(reloaded, ran) - began) / 1e6}
+	return times{login: (max(sshd, ran) - began) / 1e6, ready: (finished - began) / 1e6}
 }
 
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

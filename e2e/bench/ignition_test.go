@@ -14,7 +14,9 @@ import (
 
 const (
 	homeUnit   = "[Mount]\nWhat=/dev/disk/by-id/scsi-0DO_Volume_home\nWhere=/home/dev\nType=ext4\n"
-	keygenUnit = "[Unit]\nBefore=ssh.service\n[Service]\nType=oneshot\nExecStart=ssh-keygen -A\n"
+	keygenUnit = "[Unit]\nBefore=ssh.service\n[Service]\nType=oneshot\n" +
+		"ExecStart=ssh-keygen -q -N '' -t ecdsa -f /etc/ssh/ssh_host_ecdsa_key\n" +
+		"ExecStart=ssh-keygen -q -N '' -t ed25519 -f /etc/ssh/ssh_host_ed25519_key\n"
 )
 
 // ignitionConfig asks for what userData does. Ignition runs nothing by itself, so the

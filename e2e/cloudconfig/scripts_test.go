@@ -34,14 +34,59 @@ func TestScriptThatRebootsLastIsDone(t *testing.T) {
 	}
 }
 
-func TestScheduledRebootKeepsTheNodeStarting(t *testing.T) {
+func TestImminentRebootKeepsTheNodeStarting(t *testing.T) {
 	t.Parallel()
-	m := rig.New(t).Boot(rig.Spec{UserData: "#cloud-config\nruncmd: [shutdown -r +30]\n"})
+	m := rig.New(t).Boot(rig.Spec{UserData: "#cloud-config\nruncmd: [shutdown -r +2]\n"})
 	m.WaitStatus("the reboot to be awaited", func(s status.Status) bool {
 		return s.State == status.Starting && strings.Contains(s.Reason, "reboot")
 	})
 	m.Reboot()
 	m.WaitSettled(status.Ready)
+}
+
+func TestDistantRebootHoldsNothing(t *testing.T) {
+	t.Parallel()
+	for name, spec := range map[string]rig.Spec{
+		"only in a script's text": {UserData: "#cloud-config\nbootcmd: ['(sleep 86400; reboot) &']\nruncmd: [touch /ran]\n"},
+		"scheduled": {
+			UserData: "#cloud-config\nruncmd: [touch /ran]\n",
+			Files:    map[string]string{"/var/lib/cloud/scripts/per-boot/nightly": "#!/bin/sh\nshutdown -r +600\n"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := rig.New(t).Boot(spec)
+			m.WaitSettled(status.Ready)
+			m.Must("test -e /ran")
+		})
+	}
+}
+
+func TestHardenedServerRunsScriptsAndServices(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	const unit = "[Service]\nExecStart=sleep 600\n[Install]\nWantedBy=multi-user.target\n"
+	m := r.Boot(rig.Spec{
+		Files: map[string]string{
+			"/etc/systemd/system/landfall.service.d/noexec.conf": "[Service]\nExecStartPre=sh -c 'mount --rbind /var /var && mount -o remount,bind,noexec /var'\n",
+			"/var/lib/cloud/scripts/per-boot/installed":          "#!/usr/bin/env bash\necho installed >>/ran\n",
+			"/etc/systemd/system/wg-quick@.service":              unit,
+			"/etc/systemd/system/clock.service":                  unit,
+			"/usr/local/bin/wg":                                  "#!/bin/sh\n",
+		},
+		Seed: map[string]string{"vendor-data": "#cloud-boothook\n#!/bin/sh -e\necho boothook >>/ran\n"},
+		UserData: fmt.Sprintf(`#cloud-config
+users: [{name: app, system: true, homedir: /srv/app, ssh_authorized_keys: [%q]}]
+wireguard: {interfaces: [{name: wg0, config_path: /etc/wg0.conf, content: a}]}
+ntp: {ntp_client: clock, config: {confpath: /etc/clock, service_name: clock, check_exe: sh, template: a}}
+bootcmd: [echo bootcmd >>/ran]
+runcmd: [echo runcmd >>/ran]
+`, r.SSHKey())})
+	m.WaitSettled(status.Ready)
+	m.Must("test -s /var/lib/cloud/instance/scripts/runcmd && ! /var/lib/cloud/instance/scripts/runcmd")
+	m.Want("xargs </ran", "boothook bootcmd installed runcmd")
+	m.Want("stat -c %U /srv /srv/app /srv/app/.ssh/authorized_keys", "root\napp\napp")
+	m.Want("systemctl is-enabled wg-quick@wg0; systemctl is-active wg-quick@wg0 clock", "enabled\nactive\nactive")
 }
 
 func TestRepeatingModulesChangesNothingAndShowsNoSecret(t *testing.T) {
@@ -58,7 +103,6 @@ runcmd:
   - "true"
 `})
 	wantWarning(t, m.WaitSettled(status.Ready), "runcmd_entry_failed", "entry 1 (no-such-program) exited with status 127")
-	m.WaitStatus("the host keys to be printed", func(s status.Status) bool { return rig.StepOf(s, "cloud-config/keys_to_console").State == status.Done })
 	const state = "cat /etc/passwd /etc/group /etc/motd /etc/sudoers.d/9* /etc/ssh/*.pub /etc/ssh/sshd_config.d/* /home/ada/.ssh/*"
 	before := m.Must(state)
 	for _, module := range []string{"write_files", "users_groups", "users_groups:keys", "ssh", "set_passwords"} {

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// A step's digest is the SHA-256 of its input in this encoding, which is a stored
-// format and owes nothing to Go's names:
+// Fingerprint returns a step's digest: the SHA-256 of its input in this encoding,
+// which is a stored format and owes nothing to Go's names:
 //
 //	nothing     the empty string
 //	a scalar    its text, in double quotes with Go's escapes

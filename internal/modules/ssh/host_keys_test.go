@@ -12,6 +12,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/modules/moduletest"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // withKeygen has ssh-keygen make a key that holds the name of its draft.
@@ -154,4 +155,18 @@ func TestAnInstanceKeepsItsHostKeys(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEarlyKeyIsOneThatOpenSSHReads(t *testing.T) {
+	keygen := need.Program(t, "ssh-keygen")
+	s := withKeygen(t)
+	s.Tools["ssh-keygen"] = func(tool host.Tool) (string, error) { return tool.Output(t.Context()) }
+	search := NewRSASearch(s.Machine(module.Env{}))
+	search.Search(t.Context())
+	s.Calls = nil
+	runWith(t, s, search, "")
+	s.WantCalls()
+	public, err := host.Output(t.Context(), keygen, "-y", "-f", s.Path(HostKeyFile("rsa")))
+	s.Must(err)
+	s.Want(HostKeyFile("rsa")+".pub", strings.TrimSpace(public)+" "+keyComment()+"\n")
 }
