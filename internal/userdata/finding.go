@@ -35,6 +35,7 @@ func (f Finding) String() string {
 	return joinNonEmpty(f.place(), f.Severity, f.Key, f.Message) + " [" + f.Code + "]"
 }
 
+// place is "FILE:LINE:COLUMN", or the file alone.
 func (f Finding) place() string {
 	if f.Line == 0 {
 		return f.File
