@@ -43,8 +43,9 @@ type carrier struct {
 	bodyLeft   int64
 
 	writing sync.Mutex
-	// held is a header that waits for its body, or all that has been written while corked.
+	// held is what has been written and not sent. Its first whole bytes end where a frame does.
 	held   []byte
+	whole  int
 	corked bool
 }
 
@@ -90,37 +91,62 @@ func (c *carrier) answerPing() (answered bool, err error) {
 	return true, c.noteSilence(err)
 }
 
-// Write takes from yamux a header, and then its body if it has one. It sends them as one.
+// Write sends only whole frames, however they are cut, so that an answer to a ping
+// can follow any of its writes.
 func (c *carrier) Write(part []byte) (int, error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	if c.corked || c.held == nil && len(part) == len(muxHeader{}) && (*muxHeader)(part).bodySize() > 0 {
-		c.held = append(c.held, part...)
-		return len(part), nil
+	c.held = append(c.held, part...)
+	for size := frameSize(c.held[c.whole:]); size > 0; size = frameSize(c.held[c.whole:]) {
+		c.whole += size
 	}
-	if err := c.sendWithHeld(part); err != nil {
+	if err := c.sendWhole(); err != nil {
 		return 0, err
 	}
 	return len(part), nil
 }
 
-// uncork sends what has been written as one packet. That must end with a whole frame.
+// frameSize returns the size of the frame that data starts with, or 0 if that is not all there.
+func frameSize(data []byte) int {
+	const headerSize = len(muxHeader{})
+	if len(data) < headerSize {
+		return 0
+	}
+	if size := int64(headerSize) + (*muxHeader)(data).bodySize(); size <= int64(len(data)) {
+		return int(size)
+	}
+	return 0
+}
+
+// uncork sends the preamble and the frames since as one packet.
 func (c *carrier) uncork() error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	c.corked = false
-	return c.sendWithHeld(nil)
+	return c.sendWhole()
 }
 
-func (c *carrier) sendWithHeld(data []byte) error {
-	if c.held != nil {
-		data, c.held = append(c.held, data...), nil
+func (c *carrier) sendWhole() error {
+	if c.corked || c.whole == 0 {
+		return nil
 	}
+	// The rest is copied, so that an idle tunnel keeps no buffer.
+	data := c.held[:c.whole]
+	c.held, c.whole = append([]byte(nil), c.held[c.whole:]...), 0
 	if err := c.SetWriteDeadline(time.Time{}); err != nil {
 		return err
 	}
 	_, err := c.Conn.Write(data)
 	return err
+}
+
+// preamble takes what goes before yamux's first frame, and corks the carrier.
+type preamble struct{ *carrier }
+
+func (p preamble) Write(data []byte) (int, error) {
+	p.held = append(p.held, data...)
+	p.whole, p.corked = len(p.held), true
+	return len(data), nil
 }
 
 // watchedConn fails once the peer has sent nothing for too long.

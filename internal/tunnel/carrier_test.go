@@ -90,6 +90,37 @@ func TestFrameIsOneWriteThatNoAnswerSplits(t *testing.T) {
 	}
 }
 
+func TestOnlyWholeFramesAreWrittenHoweverTheyAreCut(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	frames := [][]byte{dataFrame(nil), dataFrame([]byte("text")), dataFrame(dataFrame([]byte("x"))[:12]), windowFrame}
+	for range 200 {
+		var output []byte
+		ends := map[int]bool{}
+		for range 10 {
+			output = append(output, frames[random.IntN(len(frames))]...)
+			ends[len(output)] = true
+		}
+		conn := &tape{}
+		c := answering(conn)
+		for rest := output; len(rest) > 0; {
+			n, err := c.Write(rest[:1+random.IntN(min(len(rest), 40))])
+			if err != nil {
+				t.Fatal(err)
+			}
+			rest = rest[n:]
+		}
+		var sent []byte
+		for _, write := range conn.writes {
+			if sent = append(sent, write...); !ends[len(sent)] {
+				t.Fatalf("a write ends within a frame, where an answer could follow it: %x", conn.writes)
+			}
+		}
+		if !bytes.Equal(sent, output) {
+			t.Fatalf("sent %x of %x", sent, output)
+		}
+	}
+}
+
 func TestPeerThatDoesNotReadHoldsNoReaderForLong(t *testing.T) {
 	for name, busy := range map[string]bool{"behind a frame": true, "idle": false} {
 		t.Run(name, func(t *testing.T) {

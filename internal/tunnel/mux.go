@@ -40,8 +40,8 @@ func NodeMux(conn *tls.Conn, heartbeat time.Duration) (*Mux, error) {
 func ControllerMux(conn *tls.Conn, welcome Welcome) (*Mux, *Stream, error) {
 	carrier := newCarrier(conn, conn.NetConn(), time.Duration(welcome.HeartbeatMS)*time.Millisecond)
 	// At one end only: were both to write while they read, each could wait for the other.
-	carrier.answersPings, carrier.corked = true, true
-	if err := NewStream(carrier).Send(welcome); err != nil {
+	carrier.answersPings = true
+	if err := NewStream(preamble{carrier}).Send(welcome); err != nil {
 		return nil, nil, err
 	}
 	mux, err := newMux(carrier, yamux.Server)
