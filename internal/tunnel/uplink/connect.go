@@ -110,7 +110,7 @@ func (l *link) dial(ctx context.Context, round discovery.Round, restartable bool
 func (l *link) hello(token tunnel.Token, withToken bool) tunnel.Hello {
 	current, _ := l.watch()
 	hello := tunnel.Hello{
-		InstanceID: l.InstanceID,
+		InstanceID: l.identity.InstanceID, // the last one known, which names a group's member
 		BootID:     l.BootID,
 		BootedAt:   l.Now().Add(-host.Uptime()),
 		Previous:   l.previous,

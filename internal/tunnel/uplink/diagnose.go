@@ -1,6 +1,7 @@
 package uplink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -103,7 +104,7 @@ func Diagnose(ctx context.Context, options Options) []Finding {
 	d.pass("tcp", found.String())
 	d.pass("tls", "its certificate is from the CA that the token names")
 
-	welcome, err := greet(ctx, found, tunnel.Hello{Check: true, Token: token.Encode(), InstanceID: o.InstanceID, BootID: o.BootID})
+	welcome, err := greet(ctx, found, tunnel.Hello{Check: true, Token: token.Encode(), InstanceID: cmp.Or(o.InstanceID, id.InstanceID), BootID: o.BootID})
 	d.compareClocks(o.Now(), welcome.Time)
 	if err != nil {
 		d.fail("token", err)

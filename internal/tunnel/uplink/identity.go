@@ -66,8 +66,9 @@ func readIdentity(dir, instanceID string) (*identity, error) {
 	if err := id.parseKey(); err != nil {
 		return nil, tunnel.Problemf(CodeStateDamaged, "%s is damaged (%v)", path, err)
 	}
-	if id.Group != "" && id.InstanceID != instanceID {
+	if id.Group != "" && id.InstanceID != instanceID && id.InstanceID != "" && instanceID != "" {
 		// A group's member is its instance: this disk was copied from another one.
+		// An id that is not known, now or at the time, is no sign of that.
 		return nil, nil
 	}
 	return &id, nil
@@ -99,6 +100,12 @@ func establishIdentity(dir, instanceID string, log *slog.Logger) (*identity, err
 		path := filepath.Join(dir, identityFile)
 		log.Warn("making a new identity, which needs a new token if the old one was a node's", "cause", err, "kept", path+".damaged")
 		err = os.Rename(path, path+".damaged")
+	}
+	if id != nil && instanceID != "" && id.InstanceID != instanceID {
+		id.InstanceID = instanceID
+		if err := writeState(dir, identityFile, id); err != nil {
+			log.Warn("cannot note the instance in the node's identity", "error", err)
+		}
 	}
 	if id != nil || err != nil {
 		return id, stateProblem(err)
