@@ -40,6 +40,7 @@ type Welcome struct {
 	// PingMS is the time between the node's pings, if that is not a heartbeat.
 	PingMS int64 `json:"ping_ms,omitempty"`
 	// Notifies promises a Notice whenever it would say something new, so that the node need not ask.
+	// Every controller does that, and the first release's agents ask unless they are told.
 	Notifies bool `json:"notifies,omitempty"`
 }
 
@@ -138,6 +139,7 @@ const (
 	CodeWrongCA            = "wrong_ca"
 	CodeClockWrong         = "clock_wrong"
 	CodeNotAllowed         = "not_allowed"
+	CodeDetached           = "detached"
 	CodeMoving             = "moving"
 	CodeNotConnected       = "not_connected"
 	CodeUnsupported        = "unsupported"

@@ -2,6 +2,8 @@ package uplink_test
 
 import (
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -9,16 +11,30 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/landfall-agent/landfall/internal/controller/controllertest"
+	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/testing/nameserver"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
+	"github.com/landfall-agent/landfall/internal/tunnel/uplink/uplinktest"
 )
 
-func TestNodeThatIsMovingStartsNothingAndStaysIfRefused(t *testing.T) {
+// stalledMove is a node that has greeted a replica which does not answer until it is told to refuse.
+type stalledMove struct {
+	t       *testing.T
+	node    *uplinktest.Node
+	mux     *tunnel.Mux
+	control *tunnel.Stream
+	refuse  chan struct{}
+	// greeting is the preferred replica's end.
+	greeting net.Conn
+}
+
+func stallMove(t *testing.T) *stalledMove {
 	s := newScript(t)
-	muxes, refuse := make(chan *tunnel.Mux, 100), make(chan struct{})
+	tunnels, greetings, refuse := make(chan *stalledMove, 100), make(chan net.Conn, 100), make(chan struct{})
 	names := nameserver.Start(t, dns.RcodeSuccess)
 	preferred := s.listen(func(conn *tls.Conn) {
+		greetings <- conn
 		select {
 		case <-refuse:
 		case <-t.Context().Done():
@@ -30,27 +46,50 @@ func TestNodeThatIsMovingStartsNothingAndStaysIfRefused(t *testing.T) {
 			defer mux.Close()
 			names.Publish(nameserver.Replicas(preferred)...)
 			_ = control.Send(tunnel.Notice{Controllers: []string{preferred}})
-			muxes <- mux
+			tunnels <- &stalledMove{t: t, mux: mux, control: control, refuse: refuse}
 			<-mux.Closed()
 		}
 	})
-	s.runNode(uplink.Options{Domain: nameserver.Domain, Resolver: names.Resolver, Addresses: []string{first}})
+	node := s.runNode(uplink.Options{Domain: nameserver.Domain, Resolver: names.Resolver, Addresses: []string{first}})
 	if one, two := s.next(), s.next(); one != first || two != preferred {
 		t.Fatalf("it greeted %s and then %s", one, two)
 	}
-	mux := <-muxes
-	ask := func() (err error) {
-		var conn net.Conn
-		if conn, err = mux.Open(); err != nil {
-			t.Fatalf("the first tunnel has ended: %v", err)
-		}
-		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(controllertest.Timeout))
-		return tunnel.NewStream(conn).Ask(tunnel.Request{Op: tunnel.OpLogs})
+	m := <-tunnels
+	m.node, m.greeting = node, <-greetings
+	return m
+}
+
+func (m *stalledMove) ask() error {
+	conn, err := m.mux.Open()
+	if err != nil {
+		m.t.Fatalf("the first tunnel has ended: %v", err)
 	}
-	if err := ask(); tunnel.CodeOf(err) != tunnel.CodeMoving {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(controllertest.Timeout))
+	return tunnel.NewStream(conn).Ask(tunnel.Request{Op: tunnel.OpLogs})
+}
+
+func TestNodeThatIsMovingStartsNothingAndStaysIfRefused(t *testing.T) {
+	m := stallMove(t)
+	if err := m.ask(); tunnel.CodeOf(err) != tunnel.CodeMoving {
 		t.Errorf("during the move a request got %v", err)
 	}
-	close(refuse)
-	controllertest.Eventually(t, "a request to be taken", ask)
+	close(m.refuse)
+	controllertest.Eventually(t, "a request to be taken", m.ask)
+}
+
+func TestNodeThatIsMovingGoesOnReportingAndYieldsToARequest(t *testing.T) {
+	m := stallMove(t)
+	m.node.Become(status.Degraded, "")
+	var report tunnel.Report
+	if err := m.control.Receive(&report); err != nil || report.Status == nil || report.Status.State != status.Degraded {
+		t.Fatalf("got %+v, %v", report, err)
+	}
+	if err := m.ask(); tunnel.CodeOf(err) != tunnel.CodeMoving {
+		t.Errorf("the report waited for the end of the move: a request got %v", err)
+	}
+	if _, err := m.greeting.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("the greeting was not given up: %v", err)
+	}
+	controllertest.Eventually(t, "a request to be taken", m.ask)
 }

@@ -59,16 +59,52 @@ func (s *session) look(ctx context.Context, offers chan<- *discovery.Found) {
 	})
 }
 
-// move asks another replica to admit the node in place of this tunnel, which is to be
-// closed if it does. An operation that is under way keeps the node where it is.
-func (s *session) move(ctx context.Context, to *discovery.Found) *admission {
-	if s.operations.TryLock() {
-		hello := s.hello(s.token, !s.identity.certifiedBy(s.token))
-		if welcome, err := greet(ctx, to, hello); err == nil {
-			return &admission{Found: to, welcome: welcome, token: s.token, sent: hello.Status}
-		}
-		s.operations.Unlock()
+// movePatience is how long a request waits for a move, before that is given up.
+const movePatience = time.Second
+
+// move begins to ask another replica to admit the node in place of this tunnel, which is
+// to be closed if it does. An operation that is under way keeps the node where it is.
+func (s *session) move(ctx context.Context, to *discovery.Found) {
+	if s.moving != nil {
+		_ = to.Conn.Close()
+		return
 	}
-	_ = to.Conn.Close()
-	return nil
+	select {
+	case <-s.requested: // of an earlier move
+	default:
+	}
+	if !s.operations.TryLock() {
+		_ = to.Conn.Close()
+		return
+	}
+	hello, moving := s.hello(s.token, !s.identity.certifiedBy(s.token)), make(chan *admission, 1)
+	s.moving = moving
+	ctx, giveUp := context.WithCancel(ctx)
+	s.helpers.Go(func() {
+		select {
+		case <-s.requested:
+			_ = retry.Sleep(ctx, movePatience) // it ends early with the move
+			giveUp()
+		case <-ctx.Done():
+		}
+	})
+	s.helpers.Go(func() {
+		defer close(moving)
+		defer giveUp()
+		welcome, err := greet(ctx, to, hello)
+		if err != nil {
+			_ = to.Conn.Close()
+			s.operations.Unlock()
+			return
+		}
+		moving <- &admission{Found: to, welcome: welcome, token: s.token, sent: hello.Status}
+	})
+}
+
+// awaitMove returns the outcome of a move that is under way, or else nil.
+func (s *session) awaitMove() *admission {
+	if s.moving == nil {
+		return nil
+	}
+	return <-s.moving
 }

@@ -67,9 +67,10 @@ func (s *script) listen(answer func(*tls.Conn)) string {
 	return listener.Addr().String()
 }
 
-func (s *script) runNode(options uplink.Options) {
+func (s *script) runNode(options uplink.Options) *uplinktest.Node {
+	node := uplinktest.NewNode("i-1", status.Ready)
 	options.Token = tunnel.Token{CA: s.ca.Fingerprint(), ID: "0123456789abcdef", Secret: strings.Repeat("A", 43)}.Encode()
-	options.StateDir, options.Node = s.t.TempDir(), uplinktest.NewNode("i-1", status.Ready)
+	options.StateDir, options.Node = s.t.TempDir(), node
 	options.Proxy = func(string) (*url.URL, error) { return nil, nil }
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -78,6 +79,7 @@ func (s *script) runNode(options uplink.Options) {
 		cancel()
 		running.Wait()
 	})
+	return node
 }
 
 func at(addresses ...string) uplink.Options { return uplink.Options{Addresses: addresses} }
@@ -107,9 +109,8 @@ func TestNodeAsksForNoticesOnlyIfItMust(t *testing.T) {
 		answer tunnel.Welcome
 		asks   bool
 	}{
-		"a controller that sends none by itself": {tunnel.Welcome{}, true},
-		"one that does":                          {tunnel.Welcome{Notifies: true}, false},
-		"a notice that could not be saved":       {tunnel.Welcome{Notifies: true, Notice: tunnel.Notice{Certificate: []byte("bad")}}, true},
+		"all is saved":                     {tunnel.Welcome{}, false},
+		"a notice that could not be saved": {tunnel.Welcome{Notice: tunnel.Notice{Certificate: []byte("bad")}}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const heartbeat = 100 * time.Millisecond

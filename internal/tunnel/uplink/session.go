@@ -18,7 +18,7 @@ import (
 const (
 	codeTokenChanged = "token_changed"
 
-	// heartbeatsPerRefresh spaces the node's requests for a Notice.
+	// heartbeatsPerRefresh spaces the requests for a Notice that could not be saved.
 	heartbeatsPerRefresh = 12
 	// pingBatches is how many round times there are from one ping to the next.
 	pingBatches = 10
@@ -43,13 +43,17 @@ type session struct {
 	helpers sync.WaitGroup
 	// operations is shared by those that are under way, and taken whole by a move.
 	operations sync.RWMutex
+	// moving delivers the outcome of a move, and is nil while there is none.
+	moving <-chan *admission
+	// requested tells a move that it keeps a request waiting.
+	requested chan struct{}
 }
 
 // serve runs a tunnel until it ends, and returns the one that the node has moved to,
 // or else why it did.
 func (l *link) serve(ctx context.Context, admitted *admission) (*admission, error) {
 	defer admitted.Conn.Close()
-	s := &session{link: l, admission: admitted, heartbeat: tunnel.DefaultHeartbeat, notices: make(chan tunnel.Notice)}
+	s := &session{link: l, admission: admitted, heartbeat: tunnel.DefaultHeartbeat, notices: make(chan tunnel.Notice), requested: make(chan struct{}, 1)}
 	if ms := s.welcome.HeartbeatMS; ms > 0 {
 		s.heartbeat = time.Duration(ms) * time.Millisecond
 	}
@@ -102,7 +106,12 @@ func (s *session) run(ctx context.Context) (*admission, error) {
 	looks, preferred := newLooks(s.welcome.Controllers), make(chan *discovery.Found)
 	lookDue := time.After(looks.pauses.Next())
 	looking, stopLooking := context.WithCancel(ctx)
-	defer stopLooking()
+	defer func() {
+		stopLooking()
+		if next := s.awaitMove(); next != nil {
+			_ = next.Conn.Close()
+		}
+	}()
 	for {
 		// A send that fails closes the control stream, which ends the notices.
 		select {
@@ -115,10 +124,16 @@ func (s *session) run(ctx context.Context) (*admission, error) {
 				_ = s.control.Send(tunnel.Report{Status: &current})
 			}
 		case <-refresh.C:
-			if !s.welcome.Notifies || s.unsaved {
+			if s.unsaved {
 				_ = s.control.Send(tunnel.Report{Refresh: true})
 			}
 		case notice, ok := <-s.notices:
+			if !ok || notice.Refusal != nil {
+				// A replica drops the tunnel as soon as another has admitted the node.
+				if next := s.awaitMove(); next != nil {
+					return next, nil
+				}
+			}
 			if !ok {
 				return nil, s.broken()
 			}
@@ -133,7 +148,9 @@ func (s *session) run(ctx context.Context) (*admission, error) {
 			lookDue = time.After(looks.pauses.Next())
 			s.look(looking, preferred)
 		case found := <-preferred:
-			if next := s.move(ctx, found); next != nil {
+			s.move(looking, found)
+		case next := <-s.moving:
+			if s.moving = nil; next != nil {
 				return next, nil
 			}
 		case <-s.tokenChanged:
@@ -212,6 +229,7 @@ func (s *session) acceptOperations(ctx context.Context) {
 		case open.Load() >= maxOperations:
 			refusal = tunnel.Problemf(tunnel.CodeUnavailable, "the node already has %d streams open", maxOperations)
 		case !s.operations.TryRLock():
+			retry.Wake(s.requested)
 			refusal = tunnel.Problemf(tunnel.CodeMoving, "the node is moving to another replica; try again")
 		default:
 			open.Add(1)
