@@ -116,20 +116,6 @@ func connect(ctx context.Context, address string) error {
 	return conn.Close()
 }
 
-func active(ctx context.Context, manager *systemd.Manager, name string) error {
-	unit, err := manager.Unit(ctx, name)
-	switch {
-	case err != nil:
-		return err
-	case unit.Active == "active" || unit.Active == "reloading":
-		return nil
-	case unit.Load == "not-found":
-		return fmt.Errorf("there is no unit %s", name)
-	default:
-		return fmt.Errorf("%s is %s (%s)", name, unit.Active, unit.Sub)
-	}
-}
-
 func run(ctx context.Context, spec command.Spec) ([]string, error) {
 	process, output, err := spec.Start(ctx)
 	if err != nil {
