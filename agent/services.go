@@ -109,6 +109,12 @@ func (l *loader) startTunnel(c *configuration, networkChanged <-chan struct{}) {
 		Report:   func(link status.Controller) { t.update(func(f *facts) { f.controller = link }) },
 		Stopping: func() bool { return t.read().shuttingDown },
 	}
+	if len(l.supervisor) > 0 {
+		options.Units = &uplink.Units{
+			Start: l.systemd.StartTransient, Supervisor: []string{l.supervisor[0], "remote", "--supervise"}, Dir: uplink.CommandsDir,
+			Warn: t.warn, Withdraw: t.withdraw,
+		}
+	}
 	d.spawn(func(ctx context.Context) {
 		l.noteAddresses()
 		d.lifecycle.untilGoodbye(ctx, func(ctx context.Context) {

@@ -27,6 +27,7 @@ func commands() []*cobra.Command {
 		newHoldCommand(),
 		newTeardownCommand(),
 		newSuperviseCommand(),
+		newRemoteCommand(),
 		newTakeOverCommand(),
 		newHandBackCommand(),
 	}

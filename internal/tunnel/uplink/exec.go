@@ -24,9 +24,27 @@ const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin
 // without writing to it.
 const outputGrace = time.Second
 
+// remoteCommand is an exec or a shell, and what the operator sends it.
+type remoteCommand struct {
+	request        tunnel.Request
+	input          io.ReadCloser
+	resized        <-chan tunnel.Window
+	stdout, stderr io.Writer
+	// detached is closed once the command has to go on without its operator.
+	detached <-chan struct{}
+}
+
+// run runs the command as a child of this process.
+func (c remoteCommand) run(ctx context.Context) (int, error) {
+	if c.request.Op == tunnel.OpShell {
+		return runShell(ctx, c)
+	}
+	return execute(ctx, c.request.Argv, c.input, c.stdout, c.stderr)
+}
+
 // execute runs a command, and returns its exit status as a shell would give it.
 // If ctx ends first, the command's process group is killed.
-func execute(ctx context.Context, argv []string, input io.ReadCloser, stream *tunnel.Stream) (int, error) {
+func execute(ctx context.Context, argv []string, input io.ReadCloser, out, errOut io.Writer) (int, error) {
 	if len(argv) == 0 {
 		return 0, tunnel.Problemf(tunnel.CodeInvalid, "there is no command to run")
 	}
@@ -38,12 +56,12 @@ func execute(ctx context.Context, argv []string, input io.ReadCloser, stream *tu
 
 	var copies sync.WaitGroup
 	defer copies.Wait()
-	stdout, err := newOutput(&copies, stream.Writer(tunnel.KindData))
+	stdout, err := newOutput(&copies, out)
 	if err != nil {
 		return 0, err
 	}
 	defer stdout.finish()
-	stderr, err := newOutput(&copies, stream.Writer(tunnel.KindStderr))
+	stderr, err := newOutput(&copies, errOut)
 	if err != nil {
 		return 0, err
 	}

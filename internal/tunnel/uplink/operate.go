@@ -8,8 +8,10 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 	"github.com/landfall-agent/landfall/internal/tunnel/discovery"
 )
@@ -17,14 +19,22 @@ import (
 const requestTimeout = 15 * time.Second
 
 // operate serves one stream that a controller has opened.
-func (l *link) operate(agent context.Context, conn net.Conn) {
+func (s *session) operate(agent context.Context, conn net.Conn) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	ctx, cancel := context.WithCancel(agent)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(agent))
 	defer cancel()
 	input, feed := io.Pipe()
+	var inUnit atomic.Bool
 	helpers.Go(func() {
-		<-ctx.Done()
+		select {
+		case <-ctx.Done():
+		case <-agent.Done():
+			if inUnit.Load() {
+				_ = retry.Sleep(ctx, partingTimeout) // it ends once the operator has been told
+			}
+			cancel()
+		}
 		_ = conn.Close()
 		_ = input.Close()
 	})
@@ -35,8 +45,8 @@ func (l *link) operate(agent context.Context, conn net.Conn) {
 	if err := stream.Receive(&request); !late.Stop() || err != nil {
 		return
 	}
-	refusal := tunnel.AsProblem(tunnel.Permit(l.Allow, request.Op), tunnel.CodeNotAllowed)
-	l.Log.Info("request from the controller", "op", request.Op, "who", request.Who, "allowed", refusal == nil)
+	refusal := tunnel.AsProblem(tunnel.Permit(s.Allow, request.Op), tunnel.CodeNotAllowed)
+	s.Log.Info("request from the controller", "op", request.Op, "who", request.Who, "allowed", refusal == nil)
 	if stream.Send(tunnel.Result{Problem: refusal}) != nil || refusal != nil {
 		return
 	}
@@ -54,26 +64,32 @@ func (l *link) operate(agent context.Context, conn net.Conn) {
 	var err error
 	switch request.Op {
 	case tunnel.OpLogs:
-		err = l.Node.Logs(ctx, request.Step, request.Follow, stream.Writer(tunnel.KindData))
+		err = s.Node.Logs(ctx, request.Step, request.Follow, stream.Writer(tunnel.KindData))
 	case tunnel.OpRetry:
-		err = l.Node.Retry(ctx, request.Step)
+		err = s.Node.Retry(ctx, request.Step)
 	case tunnel.OpSkip:
-		err = l.Node.Skip(ctx, request.Step)
+		err = s.Node.Skip(ctx, request.Step)
 	case tunnel.OpDrain:
 		// A drain that has begun is not left half done because the tunnel broke.
-		err = l.Node.Drain(agent, time.Duration(request.TimeoutMS)*time.Millisecond, request.Force)
-	case tunnel.OpExec:
-		result.ExitCode, err = execute(ctx, request.Argv, input, stream)
-	case tunnel.OpShell:
-		result.ExitCode, err = runShell(ctx, request, input, resized, stream)
+		err = s.Node.Drain(agent, time.Duration(request.TimeoutMS)*time.Millisecond, request.Force)
+	case tunnel.OpExec, tunnel.OpShell:
+		command := remoteCommand{request: request, input: input, resized: resized, stdout: stream.Writer(tunnel.KindData), stderr: stream.Writer(tunnel.KindStderr)}
+		if s.Units == nil {
+			result.ExitCode, err = command.run(ctx)
+			break
+		}
+		inUnit.Store(true)
+		s.attended.Add(1)
+		defer s.attended.Add(-1)
+		result.ExitCode, err = s.runInUnit(agent, ctx, command)
 	case tunnel.OpResume:
 		err = tunnel.Unsupported(request.Op)
-		if node, ok := l.Node.(Resumer); ok {
+		if node, ok := s.Node.(Resumer); ok {
 			err = node.Resume(agent)
 		}
 	case tunnel.OpConfig:
 		err = tunnel.Unsupported(request.Op)
-		if node, ok := l.Node.(Configurer); ok {
+		if node, ok := s.Node.(Configurer); ok {
 			err = node.Configure(agent, request.Config)
 		}
 	case tunnel.OpForward:

@@ -25,6 +25,8 @@ const (
 	// reportGap lets a burst of changes travel as one report.
 	reportGap      = 20 * time.Millisecond
 	goodbyeTimeout = 2 * time.Second
+	// partingTimeout is the share of that for telling operators what became of their commands.
+	partingTimeout = goodbyeTimeout / 2
 	maxOperations  = 256
 )
 
@@ -43,6 +45,8 @@ type session struct {
 	helpers sync.WaitGroup
 	// operations is shared by those that are under way, and taken whole by a move.
 	operations sync.RWMutex
+	// attended counts the commands in units whose operators are still there.
+	attended atomic.Int32
 	// moving delivers the outcome of a move, and is nil while there is none.
 	moving <-chan *admission
 	// requested tells a move that it keeps a request waiting.
@@ -166,6 +170,9 @@ func (s *session) run(ctx context.Context) (*admission, error) {
 
 // leave sends the last status, and waits for the controller to have read it.
 func (s *session) leave() {
+	for began := time.Now(); s.attended.Load() > 0 && time.Since(began) < partingTimeout; {
+		time.Sleep(partingTimeout / 100)
+	}
 	current, _ := s.watch()
 	if s.control.Send(tunnel.Report{Status: &current, Goodbye: s.Stopping()}) != nil {
 		return

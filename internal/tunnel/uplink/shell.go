@@ -29,7 +29,8 @@ const (
 
 // runShell runs a login shell on a new terminal, and returns its exit status. If ctx
 // ends first, the terminal is hung up.
-func runShell(ctx context.Context, request tunnel.Request, input io.ReadCloser, resized <-chan tunnel.Window, stream *tunnel.Stream) (int, error) {
+func runShell(ctx context.Context, c remoteCommand) (int, error) {
+	request, input := c.request, c.input
 	account, err := shellAccount(ctx, request.User)
 	if err != nil {
 		return 0, err
@@ -40,7 +41,7 @@ func runShell(ctx context.Context, request tunnel.Request, input io.ReadCloser, 
 	}
 	var copies sync.WaitGroup
 	defer copies.Wait()
-	defer copyOutput(&copies, master, slave, stream.Writer(tunnel.KindData)).finish()
+	defer copyOutput(&copies, master, slave, c.stdout).finish()
 	defer input.Close()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -49,7 +50,7 @@ func runShell(ctx context.Context, request tunnel.Request, input io.ReadCloser, 
 	if err := setWindow(master, window); err != nil {
 		return 0, fmt.Errorf("cannot size the terminal: %w", err)
 	}
-	cmd, err := startShell(ctx, account, cmp.Or(request.Term, "dumb"), master, slave)
+	cmd, err := startShell(running, account, cmp.Or(request.Term, "dumb"), master, slave)
 	if err != nil {
 		return 0, err
 	}
@@ -62,14 +63,33 @@ func runShell(ctx context.Context, request tunnel.Request, input io.ReadCloser, 
 	copies.Go(func() {
 		for {
 			select {
-			case window := <-resized:
+			case window := <-c.resized:
 				_ = setWindow(master, window) // fails only once the shell has ended
 			case <-running.Done():
 				return
 			}
 		}
 	})
+	copies.Go(func() {
+		select {
+		case <-c.detached:
+			awaitPrompt(running, master, cmd.Process.Pid)
+			stop()
+		case <-running.Done():
+		}
+	})
 	return waitForExit(cmd)
+}
+
+// awaitPrompt waits until a shell runs nothing in the foreground. It takes several looks,
+// since the shell also has the terminal for a moment between two commands.
+func awaitPrompt(ctx context.Context, master *os.File, shell int) {
+	const looks, interval = 4, 250 * time.Millisecond
+	for idle := 0; idle < looks && retry.Sleep(ctx, interval) == nil; idle++ {
+		if group, err := foregroundGroup(master); err == nil && group != shell {
+			idle = -1
+		}
+	}
 }
 
 // shellAccount finds root without starting a process, since the machine may be broken.

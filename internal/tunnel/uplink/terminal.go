@@ -44,8 +44,17 @@ func setWindow(master *os.File, window tunnel.Window) error {
 	})
 }
 
+func foregroundGroup(master *os.File) (group int, err error) {
+	err = control(master, func(fd int) error {
+		id, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
+		group = int(id)
+		return err
+	})
+	return group, err
+}
+
 // control lends a file's descriptor, and unlike File.Fd leaves it non-blocking.
-func control(file *os.File, use func(fd int) error) error {
+func control(file syscall.Conn, use func(fd int) error) error {
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return err

@@ -72,6 +72,8 @@ type Options struct {
 
 	// The rest is optional.
 
+	// Units runs exec and shell. Without it they are children of this process, and end with their stream.
+	Units *Units
 	// Wake delivers a value when the network has changed.
 	Wake <-chan struct{}
 	// Report is told each change in the state of the link.
@@ -127,7 +129,7 @@ type link struct {
 	// lost names the controller whose tunnel has just broken.
 	lost     string
 	reported status.Controller
-	// workers outlive a session: the token's watcher, and operations.
+	// workers outlive a session: the watchers of the token and of commands, and operations.
 	workers sync.WaitGroup
 }
 
@@ -145,6 +147,11 @@ func Run(ctx context.Context, options Options) error {
 	defer l.workers.Wait()
 	if l.TokenFile != "" {
 		l.workers.Go(func() { watchToken(ctx, l.TokenFile, l.tokenChanged) })
+	}
+	if l.Units != nil {
+		for _, id := range l.Units.list() {
+			l.workers.Go(func() { l.Units.show(ctx, id) })
+		}
 	}
 	l.report(status.Connecting, "", &tunnel.Problem{Code: "searching", Reason: "looking for a controller"})
 
