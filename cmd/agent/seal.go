@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -77,10 +76,10 @@ func sealRoot(command *cobra.Command, root string, force bool, options seal.Opti
 
 // unfinished names the work that would be baked in half done.
 func unfinished(current status.Status) string {
-	// These outlast `ready`, and sealing removes the host keys that they are about.
-	hostKeySteps := []string{"cloud-config/ssh:rsa", "cloud-config/keys_to_console"}
+	// It outlasts `ready`, and sealing removes the host keys that it shows.
+	const hostKeyStep = "cloud-config/keys_to_console"
 	for _, step := range current.Steps {
-		if step.State == status.Running && !slices.Contains(hostKeySteps, step.Name) {
+		if step.State == status.Running && step.Name != hostKeyStep {
 			return "step " + step.Name + " is still running"
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 func TestOnlyWorkThatStaysInTheImageHoldsASealBack(t *testing.T) {
 	for name, want := range map[string]string{
-		"cloud-config/ssh:rsa": "", "cloud-config/keys_to_console": "", "warm-cache": "step warm-cache is still running",
+		"cloud-config/keys_to_console": "", "warm-cache": "step warm-cache is still running",
 	} {
 		current := status.Status{Condition: status.Condition{State: status.Ready}, Steps: []status.Step{
 			{Name: name, Background: true, Condition: status.Condition{State: status.Running}},

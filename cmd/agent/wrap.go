@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/landfall-agent/landfall/internal/image/wrap"
+	"github.com/landfall-agent/landfall/internal/volumes"
 )
 
 func newWrapCommand() *cobra.Command {
@@ -41,7 +42,7 @@ image that has Landfall. FILE may be - for standard input, and is checked as by
 			if loaded.findings.HasErrors() {
 				return errors.New("not wrapped: a machine would not apply this user-data")
 			}
-			wrapped, err := wrap.Wrap(loaded.config.UserData, from, packages)
+			wrapped, err := wrap.Wrap(loaded.config.UserData, guardedPaths(loaded.volumes), from, packages)
 			if err != nil {
 				return err
 			}
@@ -58,4 +59,14 @@ image that has Landfall. FILE may be - for standard input, and is checked as by
 	source.addFlags(command)
 	_ = errors.Join(command.MarkFlagRequired("from"), command.MarkFlagRequired("sums")) // both exist
 	return command
+}
+
+// guardedPaths takes all under /home for a home, since the image's default user is not known here.
+func guardedPaths(planned []volumes.Volume) (paths []string) {
+	for _, volume := range planned {
+		if volume.Required || strings.HasPrefix(volume.Path+"/", "/home/") {
+			paths = append(paths, volume.Path)
+		}
+	}
+	return paths
 }

@@ -14,9 +14,22 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
-var suites = map[string]string{"debian 12": "bookworm", "debian 13": "trixie"}
+// onEachSuite runs a test on Debian 13 and, in a long run, on Debian 12.
+func onEachSuite(t *testing.T, test func(t *testing.T, suite string)) {
+	t.Parallel()
+	t.Run("debian 12", func(t *testing.T) {
+		need.Long(t)
+		t.Parallel()
+		test(t, "bookworm")
+	})
+	t.Run("debian 13", func(t *testing.T) {
+		t.Parallel()
+		test(t, "trixie")
+	})
+}
 
 // run runs a command on the host, and returns its output.
 func run(t *testing.T, dir string, argv ...string) string {
@@ -139,20 +152,17 @@ func lifecycle(t *testing.T, r *rig.Rig, spec rig.Spec, pm manager) {
 }
 
 func TestDebLifecycle(t *testing.T) {
-	for name, suite := range suites {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := rig.New(t)
-			lifecycle(t, r, rig.Spec{
-				Image: rig.Image{Provisioner: rig.Nothing, Suite: suite},
-				Files: map[string]string{"/root/old.deb": read(t, r.Deb(rig.Version)), "/root/new.deb": read(t, r.Deb("0.0.2"))},
-			}, manager{
-				install: "dpkg -i /root/old.deb",
-				upgrade: "dpkg -i /root/new.deb",
-				remove:  "dpkg --purge landfall; test ! -e /var/lib/landfall",
-			})
+	onEachSuite(t, func(t *testing.T, suite string) {
+		r := rig.New(t)
+		lifecycle(t, r, rig.Spec{
+			Image: rig.Image{Provisioner: rig.Nothing, Suite: suite},
+			Files: map[string]string{"/root/old.deb": read(t, r.Deb(rig.Version)), "/root/new.deb": read(t, r.Deb("0.0.2"))},
+		}, manager{
+			install: "dpkg -i /root/old.deb",
+			upgrade: "dpkg -i /root/new.deb",
+			remove:  "dpkg --purge landfall; test ! -e /var/lib/landfall",
 		})
-	}
+	})
 }
 
 // standIn returns an rpm, given more of its settings for nfpm.

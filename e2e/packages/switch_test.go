@@ -51,14 +51,12 @@ func goBack(t *testing.T, r *rig.Rig, m *rig.Machine, suite, remove string) {
 }
 
 func TestDebTakesCloudInitsPlaceAndGivesItBack(t *testing.T) {
-	for name, suite := range suites {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := rig.New(t)
-			home := r.Disk("home", 64*rig.MiB).Format("ext4", "-L", "home")
-			home.Links = []string{"by-label/home"}
-			showUUID(r, home)
-			spec := stock(suite, `#cloud-config
+	onEachSuite(t, func(t *testing.T, suite string) {
+		r := rig.New(t)
+		home := r.Disk("home", 64*rig.MiB).Format("ext4", "-L", "home")
+		home.Links = []string{"by-label/home"}
+		showUUID(r, home)
+		spec := stock(suite, `#cloud-config
 locale: false
 hostname: mine
 ssh_genkeytypes: [ed25519]
@@ -66,25 +64,41 @@ mounts: [[LABEL=home, /home/dev]]
 users: [{name: dev, ssh_authorized_keys: [`+r.SSHKey()+`]}]
 runcmd: [echo runcmd >>/var/log/work, chown dev /home/dev, echo precious >/home/dev/file, exit 1]
 `, home)
-			spec.Files["/root/landfall.deb"] = read(t, r.Deb(rig.Version))
-			m := r.Boot(spec)
-			m.WaitFor("test -e /run/cloud-init/result.json")
-			before := m.Must(lasting)
+		spec.Files["/root/landfall.deb"] = read(t, r.Deb(rig.Version))
+		m := r.Boot(spec)
+		m.WaitFor("test -e /run/cloud-init/result.json")
+		before := m.Must(lasting)
 
-			m.Must("apt-get -y install /root/landfall.deb")
-			m.Want("readlink /usr/bin/cloud-init; systemctl is-active landfall || :", "agent\ninactive")
-			for _, beforeReboot := range []string{"true", "dpkg --purge cloud-init"} {
-				m.Must(beforeReboot)
-				wantIntact(m, before, "systemctl is-active cloud-final.service")
-				s := m.WaitSettled(status.Ready)
-				if !slices.ContainsFunc(s.Warnings, func(w status.Warning) bool {
-					return w.Code == "cloud_init_failed" && strings.Contains(strings.ReplaceAll(w.Message, "-user", "_user"), "scripts_user")
-				}) {
-					t.Errorf("no word of cloud-init's failure: %v", s.Warnings)
-				}
-				m.Want("cloud-init status --wait | grep -o 'status: .*'; systemctl is-enabled cloud-init-local", "status: done\nenabled")
+		m.Must("apt-get -y install /root/landfall.deb")
+		m.Want("readlink /usr/bin/cloud-init; systemctl is-active landfall || :", "agent\ninactive")
+		for _, beforeReboot := range []string{"true", "dpkg --purge cloud-init"} {
+			m.Must(beforeReboot)
+			wantIntact(m, before, "systemctl is-active cloud-final.service")
+			s := m.WaitSettled(status.Ready)
+			if !slices.ContainsFunc(s.Warnings, func(w status.Warning) bool {
+				return w.Code == "cloud_init_failed" && strings.Contains(strings.ReplaceAll(w.Message, "-user", "_user"), "scripts_user")
+			}) {
+				t.Errorf("no word of cloud-init's failure: %v", s.Warnings)
 			}
-			goBack(t, r, m, suite, "apt-get -y remove landfall")
-		})
+			m.Want("cloud-init status --wait | grep -o 'status: .*'; systemctl is-enabled cloud-init-local", "status: done\nenabled")
+		}
+		goBack(t, r, m, suite, "apt-get -y remove landfall")
+	})
+}
+
+func TestReinstallingGoesOnWhereProvisioningStopped(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	m := r.Boot(rig.Spec{UserData: workspace(r), Files: map[string]string{"/root/landfall.deb": read(t, r.Deb(rig.Version))}})
+	for _, remove := range []string{"--remove", "--purge"} {
+		m.WaitFor("systemctl is-active landfall-login; agent status | grep 'scsi-0DO_Volume_home'")
+		if got := m.Must("dpkg " + remove + " landfall 2>&1"); !strings.Contains(got, "cloud-config had not finished") {
+			t.Errorf("the removal does not tell of the work that is left:\n%s", got)
+		}
+		m.Must("dpkg -i /root/landfall.deb")
+		m.Reboot()
 	}
+	m.Attach(r.Disk("home", 64*rig.MiB).Format("ext4"))
+	m.WaitState(status.Ready)
+	m.Want("cat /var/log/work /home/dev/.ssh/authorized_keys", "appended\nruncmd\n"+r.SSHKey())
 }

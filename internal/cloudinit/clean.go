@@ -82,7 +82,7 @@ func (r root) forget(what cleanOptions) error {
 	wants := func(config string) bool {
 		return slices.Contains(what.configs, config) || slices.Contains(what.configs, "all")
 	}
-	patterns := []string{cloudDir + "/*", host.JournalDir, host.PlatformDir}
+	patterns := []string{cloudDir + "/*", host.JournalDir, host.PlatformDir, handedBackFile}
 	if what.logs {
 		patterns = append(patterns, outputLog, "/var/log/cloud-init.log", host.LogDir+"/*")
 	}

@@ -25,9 +25,20 @@ var perInstanceModules = strings.Fields(`
 // this instance is set up. It does nothing where Landfall has never run.
 func HandBack() error { return thisMachine.handBack() }
 
+// Unfinished reports whether Landfall had begun cloud-config in its last boot, and not ended it.
+func Unfinished() bool { return thisMachine.hasRun() && !thisMachine.exists(bootFinished) }
+
+func (r root) hasRun() bool { return r.exists(host.JournalDir) && r.exists(instanceLink) }
+
 func (r root) handBack() error {
-	if !r.exists(host.JournalDir) || !r.exists(instanceLink) {
+	if !r.hasRun() {
 		return nil
+	}
+	// First, or a Landfall that comes back could take the marks for cloud-init's own.
+	if id := r.readID(instanceIDFile); !r.alreadyProvisioned(id) {
+		if err := r.write(handedBackFile, []byte(id+"\n"), 0o644); err != nil {
+			return fmt.Errorf("cannot record that Landfall set this instance up: %w", err)
+		}
 	}
 	marks := []string{instanceLink + removedMark, cloudDir + "/sem/config_scripts_per_once.once"}
 	for _, module := range perInstanceModules {

@@ -24,6 +24,10 @@ const (
 	failureFile = "/cloud-init-failure.json"
 )
 
+// handedBackFile names the instance whose marks Landfall wrote, at a removal. They claim
+// every module, so only the journal beside this file says what was really done.
+const handedBackFile = host.StateDir + "/handed-back"
+
 const failureVersion = 1
 
 // failure is how cloud-init's last boot went wrong.
@@ -58,7 +62,12 @@ func (r root) alreadyProvisioned(instanceID string) bool {
 	// cloud-init writes one of these marks as it starts each module.
 	marks, _ := os.ReadDir(r.path(instanceDir(instanceID) + "/sem"))
 	return slices.ContainsFunc(marks, func(mark fs.DirEntry) bool { return strings.HasPrefix(mark.Name(), "config_") }) &&
-		!r.exists(instanceDir(instanceID)+pendingMark)
+		!r.exists(instanceDir(instanceID)+pendingMark) && (!r.exists(handedBackFile) || r.readID(handedBackFile) != instanceID)
+}
+
+func (r root) readID(file string) string {
+	text, _ := os.ReadFile(r.path(file))
+	return strings.TrimSpace(string(text))
 }
 
 // keepFailure copies cloud-init's errors out of the files that Landfall is about to
@@ -67,8 +76,7 @@ func (r root) keepFailure() error {
 	if r.exists(host.JournalDir) {
 		return nil
 	}
-	text, _ := os.ReadFile(r.path(instanceIDFile))
-	id := strings.TrimSpace(string(text))
+	id := r.readID(instanceIDFile)
 	if !r.alreadyProvisioned(id) || r.exists(instanceDir(id)+removedMark) || r.exists(instanceDir(id)+failureFile) {
 		return nil
 	}

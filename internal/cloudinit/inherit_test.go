@@ -86,7 +86,21 @@ func TestHandBackMarksOnlyWhatLandfallSetUp(t *testing.T) {
 	m.boot("i-1")
 	m.must(m.handBack())
 	m.wantFiles(true, marks...)
+	m.must(m.handBack())
+	if m.alreadyProvisioned("i-1") {
+		t.Error("Landfall, installed again, would believe its own marks, and not its journal")
+	}
+	m.must(os.RemoveAll(m.path(host.StateDir)))
 	if !m.alreadyProvisioned("i-1") {
-		t.Error("Landfall, installed again, would set the instance up a second time")
+		t.Error("Landfall, installed again without its journal, would set the instance up a second time")
+	}
+}
+
+func TestWhatCloudInitSetUpStaysSetUpAfterARemoval(t *testing.T) {
+	m := afterCloudInit(t, goodStatus)
+	m.boot("i-1")
+	m.must(m.handBack())
+	if !m.alreadyProvisioned("i-1") {
+		t.Error("Landfall, installed again, would repeat cloud-init's work")
 	}
 }

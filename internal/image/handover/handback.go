@@ -20,6 +20,9 @@ func HandBack(ctx context.Context) (notes []string, err error) {
 		return nil, errors.New("this needs root")
 	}
 	notes, err = volumes.Release(host.VolumesDir)
+	if cloudinit.Unfinished() {
+		notes = append(notes, "cloud-config had not finished in this boot; Landfall does the rest if it is installed again, but cloud-init would not")
+	}
 	return notes, errors.Join(err, cloudinit.HandBack(), keepNetwork(ctx))
 }
 

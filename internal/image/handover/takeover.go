@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/host"
@@ -53,9 +54,22 @@ func TakeOver(ctx context.Context) error {
 		systemctl("daemon-reload"),
 		// Even after an error: nothing else is left to let the owner in.
 		systemctl("start", "--no-block", "landfall.service"),
+		removeInstallUnit(),
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("cannot take over from cloud-init; reboot to start Landfall: %w", err)
 	}
 	return nil
+}
+
+// removeInstallUnit removes the unit with which the boothook of "agent wrap" outlasts a
+// power cut. The package stays for as long as that unit has work to do.
+func removeInstallUnit() error {
+	if left, _ := filepath.Glob("/var/lib/cloud/landfall-install.*"); len(left) > 0 {
+		return nil
+	}
+	return errors.Join(
+		os.RemoveAll("/etc/systemd/system/sysinit.target.wants/landfall-install.service"),
+		os.RemoveAll("/etc/systemd/system/landfall-install.service"),
+	)
 }

@@ -20,6 +20,9 @@ import (
 // spareKeys holds copies of keys for users whose homes are on volumes.
 const spareKeys = "etc/ssh/landfall_keys/"
 
+// imageRecords holds what was done for the image itself, and so for every clone.
+const imageRecords = host.StateDir + "/image"
+
 // readLimit is far above any file that sealing has reason to read.
 const readLimit = 64 << 20
 
@@ -66,7 +69,9 @@ func Files(root *os.Root, options Options) (Report, error) {
 	errs := []error{s.removeUsedSeeds(), s.removeRenderedIfcfg(), s.clearMachineID()}
 	for _, pattern := range removedWhole() {
 		for _, name := range s.glob(pattern) {
-			errs = append(errs, s.remove(name))
+			if "/"+name != imageRecords {
+				errs = append(errs, s.remove(name))
+			}
 		}
 	}
 	return s.report, errors.Join(errs...)

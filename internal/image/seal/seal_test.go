@@ -68,7 +68,7 @@ func wantAfterSealing(t *testing.T, dir string, options seal.Options, want files
 
 func TestRemovesTheBuildersStateAndKeepsTheImagesSettings(t *testing.T) {
 	settings := files{
-		"etc/landfall/config.yaml": "x", "etc/ssh/sshd_config": "", "etc/netplan/10-own.yaml": "x",
+		"etc/landfall/config.yaml": "x", "var/lib/landfall/image/journal": "x", "etc/ssh/sshd_config": "", "etc/netplan/10-own.yaml": "x",
 		"etc/NetworkManager/conf.d/10-own.conf": "x", "etc/sysconfig/network-scripts/ifcfg-own": "DEVICE=own",
 		"var/lib/cloud/scripts/per-boot/own": "x", "var/lib/cloud/seed/nocloud-net/user-data": "for the clones",
 	}

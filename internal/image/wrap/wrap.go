@@ -25,7 +25,8 @@ var installer string
 
 // Wrap returns a MIME message of two parts: a boothook that installs one of the packages
 // from the folder at a URL, and the user-data under a type that only Landfall reads.
-func Wrap(userData []byte, from string, packages []Package) ([]byte, error) {
+// A boot that cannot install the package makes the mount points read-only.
+func Wrap(userData []byte, mountPoints []string, from string, packages []Package) ([]byte, error) {
 	if strings.Contains(userdata.Unpack(userData), "Content-Type: "+userdata.WrappedType) {
 		return nil, errors.New("the user-data is wrapped already; give the file that it was made from")
 	}
@@ -37,13 +38,20 @@ func Wrap(userData []byte, from string, packages []Package) ([]byte, error) {
 	for _, p := range packages {
 		cases = append(cases, fmt.Sprintf("%s-%s) sum=%s url=%s ;;", p.Format, p.Machine, p.Sum, quote(p.under(*folder))))
 	}
+	var paths []string
+	for _, path := range mountPoints {
+		if !neededByTheSystem(path) {
+			paths = append(paths, quote(path))
+		}
+	}
+	hook := strings.NewReplacer("@PACKAGES@", strings.Join(cases, "\n"), "@PATHS@", strings.Join(paths, " ")).Replace(installer)
 
 	// No text can hold its own hash.
 	boundary := fmt.Sprintf("landfall-%.8x", sha256.Sum256(userData))
 	var out bytes.Buffer
 	fmt.Fprintf(&out, "Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n\n", boundary)
 	fmt.Fprintf(&out, "--%s\nContent-Type: text/cloud-boothook\nContent-Disposition: attachment; filename=%q\n\n%s\n",
-		boundary, userdata.InstallerName, strings.Replace(installer, "@PACKAGES@", strings.Join(cases, "\n"), 1))
+		boundary, userdata.InstallerName, hook)
 	fmt.Fprintf(&out, "--%s\nContent-Type: %s\n", boundary, userdata.WrappedType)
 	if isPlainText(userData) {
 		fmt.Fprintf(&out, "\n%s\n", userData)
@@ -55,6 +63,11 @@ func Wrap(userData []byte, from string, packages []Package) ([]byte, error) {
 	}
 	fmt.Fprintf(&out, "--%s--\n", boundary)
 	return out.Bytes(), nil
+}
+
+// neededByTheSystem reports whether nobody could log in and mend a machine on which a folder is read-only.
+func neededByTheSystem(path string) bool {
+	return slices.Contains([]string{"/", "/etc", "/usr", "/var", "/var/lib", "/var/lib/cloud", "/var/log", "/run", "/tmp", "/dev"}, path)
 }
 
 // isPlainText reports whether data comes through a MIME parser and a cloud's API as it is.

@@ -68,7 +68,7 @@ func TestLandfallReadsWrappedDataAsIfItWereBare(t *testing.T) {
 			"--b\nContent-Type: text/x-shellscript\n\n#!/bin/sh\nfalse\n--b--\n",
 	} {
 		t.Run(name, func(t *testing.T) {
-			wrapped := must[[]byte](t)(wrap.Wrap([]byte(text), "https://example.com/", deb))
+			wrapped := must[[]byte](t)(wrap.Wrap([]byte(text), nil, "https://example.com/", deb))
 			if _, payload := split(t, wrapped); payload != text {
 				t.Errorf("the second part is %q", payload)
 			}
@@ -83,7 +83,7 @@ func TestLandfallReadsWrappedDataAsIfItWereBare(t *testing.T) {
 			if diff := cmp.Diff(read([]byte(text)), read(wrapped)); diff != "" {
 				t.Error(diff)
 			}
-			if _, err := wrap.Wrap(wrapped, "https://example.com/", deb); err == nil || !strings.Contains(err.Error(), "wrapped already") {
+			if _, err := wrap.Wrap(wrapped, nil, "https://example.com/", deb); err == nil || !strings.Contains(err.Error(), "wrapped already") {
 				t.Errorf("wrapping twice gave %v", err)
 			}
 		})
@@ -96,7 +96,7 @@ func TestTheURLReachesTheShellAsText(t *testing.T) {
 		"http://example.com/a b//#top":         "http://example.com/a%20b/landfall_1.2.3%2B5.gabc_amd64.deb",
 		"https://example.com/x?s='$(echo a)&b": "https://example.com/x/landfall_1.2.3%2B5.gabc_amd64.deb?s='$(echo a)&b",
 	} {
-		hook, _ := split(t, must[[]byte](t)(wrap.Wrap([]byte("#cloud-config\n"), from, deb)))
+		hook, _ := split(t, must[[]byte](t)(wrap.Wrap([]byte("#cloud-config\n"), nil, from, deb)))
 		if strings.Contains(hook, "${") || strings.Contains(hook, "%{") {
 			t.Error("Terraform would take the boothook for a template")
 		}
@@ -109,7 +109,7 @@ func TestTheURLReachesTheShellAsText(t *testing.T) {
 		}
 	}
 	for _, from := range []string{"", "dist", "s3://bucket", "https://", "https://example.com/\nreboot"} {
-		if _, err := wrap.Wrap(nil, from, deb); err == nil || !strings.Contains(err.Error(), "http or https URL") {
+		if _, err := wrap.Wrap(nil, nil, from, deb); err == nil || !strings.Contains(err.Error(), "http or https URL") {
 			t.Errorf("%q gave %v", from, err)
 		}
 	}
@@ -142,5 +142,17 @@ func TestOverLimits(t *testing.T) {
 		if got := wrap.OverLimits(size); !slices.Equal(got, want) {
 			t.Errorf("%d bytes are over %q, want %q", size, got, want)
 		}
+	}
+}
+
+func TestMountPointsReachTheShellAsText(t *testing.T) {
+	const odd = "/srv/it's $(echo a) @PACKAGES@"
+	hook, _ := split(t, must[[]byte](t)(wrap.Wrap(nil, []string{"/home", "/var/log", odd}, "https://example.com", deb)))
+	// Only the loop's own list is run.
+	_, list, _ := strings.Cut(hook, "for path in ")
+	list, _, _ = strings.Cut(list, "; do\n")
+	got := must[[]byte](t)(exec.CommandContext(t.Context(), "sh", "-c", `printf '%s\n' `+list).Output())
+	if want := "/home\n" + odd + "\n"; string(got) != want {
+		t.Errorf("the shell gets %q, want %q", got, want)
 	}
 }

@@ -1,5 +1,6 @@
 // Package need owns what happens to a test that cannot run on this machine: it is
 // skipped with the reason, or fails when CI=true, where nothing may be left out.
+// It also marks the tests that need more time than every change can spend.
 package need
 
 import (
@@ -38,4 +39,12 @@ func Unmet(t testing.TB, format string, args ...any) {
 		t.Fatal(reason)
 	}
 	t.Skip(reason)
+}
+
+// Long leaves a test out of "make test", which passes -short. "make test-long" runs it.
+func Long(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("is long: make test-long runs it")
+	}
 }
