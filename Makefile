@@ -5,19 +5,26 @@ PREFIX  ?= /usr/local
 BIN     ?= bin
 ARCHES  ?= amd64 arm64
 PROVIDER_PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+# A key of gpg's, by fingerprint or address. With one, `make package` writes signed repositories.
+SIGNING_KEY ?=
 FUZZTIME ?= 2m
 
 # Go aligns amd64's functions more widely than it must, which adds 120 KiB to the agent.
 LDFLAGS = -s -w -funcalign=16 -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '$(LDFLAGS)'
 # Static too, so that it runs on any root filesystem and resolves names as the real one does.
-RACE_BUILD = CGO_ENABLED=1 go build -race -tags netgo,osusergo -trimpath -buildvcs=false \
-	-ldflags '$(LDFLAGS) -linkmode=external -extldflags=-static'
+RACE_FLAGS = -race -tags netgo,osusergo -trimpath
+RACE_BUILD = CGO_ENABLED=1 go build $(RACE_FLAGS) -buildvcs=false -ldflags '$(LDFLAGS) -linkmode=external -extldflags=-static'
+# The same flags, so that nothing is compiled twice. Each process would sleep for a second
+# as it exits, and vet is lint's job.
+RACE_TEST = CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test $(RACE_FLAGS) -vet=off
+# Leaves out the tests that call need.Long.
+SHORT = -short
 GOLANGCI_LINT = CGO_ENABLED=0 GOFLAGS=-trimpath "$$(go tool -C '$(CURDIR)' -modfile=tools/golangci-lint.mod -n golangci-lint)" run
 ROOT_TEST = scripts/as-root env PATH='$(PATH)' CGO_ENABLED=0 go test -trimpath
 BENCH = $(ROOT_TEST) -run '^$$' -bench . -benchtime 1x -v
 
-.PHONY: build install package demo lint test test-quick test-unit test-containers test-race test-vm test-images test-tools test-pulumi test-crashes test-disks fuzz bench bench-controller clean help FORCE
+.PHONY: build install package demo lint test test-quick test-unit test-containers test-vm test-long test-images test-tools test-pulumi test-crashes test-disks fuzz bench bench-controller clean help FORCE
 
 build: $(BIN)/agent $(BIN)/landfall-controller $(BIN)/share $(BIN)/terraform-provider-landfall ## write static programs to bin/
 
@@ -44,7 +51,8 @@ $(BIN)/share: $(BIN)/agent $(BIN)/landfall-controller
 	CGO_ENABLED=0 go run -trimpath ./packaging/manual $@ $^
 
 package: $(BIN)/share ## write debs, rpms, SHA256SUMS and a mirror of the provider to dist/
-	rm -rf dist/*.deb dist/*.rpm dist/terraform
+	$(if $(SIGNING_KEY),scripts/sign-packages '$(SIGNING_KEY)')
+	rm -rf dist/*.deb dist/*.rpm dist/*.asc dist/apt dist/rpm dist/terraform
 	set -e; for arch in $(ARCHES); do \
 		GOARCH=$$arch $(MAKE) BIN=$(BIN)/$$arch VERSION=$(VERSION) $(BIN)/$$arch/agent $(BIN)/$$arch/landfall-controller; \
 		for name in landfall landfall-controller; do \
@@ -55,6 +63,7 @@ package: $(BIN)/share ## write debs, rpms, SHA256SUMS and a mirror of the provid
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(MAKE) BIN=$(BIN)/$$platform VERSION=$(VERSION) $(BIN)/$$platform/terraform-provider-landfall; \
 		scripts/package-provider $(BIN)/$$platform/terraform-provider-landfall $(VERSION) $$platform dist/terraform; \
 	done
+	$(if $(SIGNING_KEY),scripts/sign-packages '$(SIGNING_KEY)' dist)
 	cd dist && sha256sum *.deb *.rpm >SHA256SUMS
 
 # The folder and the version are those that e2e/internal/rig looks for.
@@ -72,27 +81,29 @@ lint: $(BIN)/agent ## run golangci-lint and go vet, and check the agent's size a
 	cd provider && go mod tidy -diff && $(GOLANGCI_LINT) && CGO_ENABLED=0 go vet -trimpath ./...
 	scripts/check-agent $(BIN)/agent
 
-test: test-unit test-containers ## run the unit tests and, as root, the container tests
+test: test-unit test-containers ## run the unit tests and, as root, the container tests, all with the race detector
 
 test-quick: ## test the core in seconds, without root, and show its coverage
-	go test -race -trimpath -cover ./agent ./bootstrap ./internal/modules ./internal/volumes
+	$(RACE_TEST) $(SHORT) -cover ./agent ./bootstrap ./internal/modules ./internal/volumes
 
 test-unit:
 	@scripts/install-needs test
-	go test -race -trimpath ./...
-	go test -C provider -race -trimpath ./...
+	$(RACE_TEST) $(SHORT) ./...
+	cd provider && $(RACE_TEST) $(SHORT) ./...
 
 test-containers:
 	@scripts/install-needs test
-	@scripts/run-e2e e2e
+	@LANDFALL_RACE=1 scripts/run-e2e e2e $(SHORT)
 
-# TestRelease builds programs of its own.
-test-race: ## run the container tests with programs that have the race detector, as root
-	@scripts/install-needs test
-	@LANDFALL_RACE=1 scripts/run-e2e e2e -skip '^TestRelease$$'
-
-test-vm: ## run the QEMU tests, as root
+test-vm: ## run a sample of the QEMU tests, as root
 	@scripts/install-needs vm
+	@scripts/run-e2e vm $(SHORT)
+
+# Its containers have the programs as they are released, without the race detector.
+test-long: ## run the unit, container and QEMU tests with the long ones, as root
+	@scripts/install-needs test vm long
+	$(MAKE) SHORT= test-unit
+	@scripts/run-e2e e2e
 	@scripts/run-e2e vm
 
 test-images: ## boot an image with Debian's cloud packages, arm64 and Incus, as root

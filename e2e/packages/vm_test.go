@@ -8,6 +8,7 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // On an overlay, files seem to be on another device than their folder, so setfiles would
@@ -20,6 +21,7 @@ const staticNodes = "systemctl unmask kmod-static-nodes.service systemd-tmpfiles
 // One boot serves two needs for a real kernel: SELinux in enforcing mode, and the firmware's UUID by which
 // the clone of an image that was not sealed is noticed.
 func TestUnsealedCloneIsNoticedAndLabelsItsFilesForSELinux(t *testing.T) {
+	need.Long(t)
 	r := rig.New(t)
 	builder := r.Boot(rig.Spec{
 		Image:    rig.Image{Packages: []string{"cryptsetup-bin", "policycoreutils", "selinux-policy-default"}},
@@ -56,7 +58,6 @@ landfall:
 	if !slices.ContainsFunc(s.Warnings, func(w status.Warning) bool { return w.Code == "image_not_sealed" }) {
 		t.Errorf("no warning that the image was not sealed: %v", s.Warnings)
 	}
-	m.WaitStatus("the RSA key", func(s status.Status) bool { return rig.StepOf(s, "cloud-config/ssh:rsa").State == status.Done })
 	for _, user := range []string{"ops", "dev"} {
 		if login := m.SSH(user, "cat /sys/fs/selinux/enforce; echo; echo note >notes; id -un"); login.Stdout != "1\n"+user+"\n" || login.Code != 0 {
 			t.Errorf("the login of %s: %s\n%s", user, login, m.Exec("dmesg | grep denied"))

@@ -14,6 +14,7 @@ import (
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/testing/cloud"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // on returns a container that has a cloud's firmware tables.
@@ -92,6 +93,7 @@ func TestEachCloudBootsAndOutlivesAnOutage(t *testing.T) {
 
 // That cloud-init gets the same from a mock shows that the mock is faithful.
 func TestCloudInitBootsAgainstTheSameMocks(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	for name, datasource := range map[string]string{"ec2": "Ec2", "gce": "GCE", "openstack": "OpenStack", "hetzner": "Hetzner"} {
 		t.Run(name, func(t *testing.T) {

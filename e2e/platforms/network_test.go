@@ -12,6 +12,7 @@ import (
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/testing/cloud"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 var allServices = rig.Image{Packages: []string{"netplan.io", "network-manager", "ifupdown", "bridge-utils", "isc-dhcp-client", "vsftpd"}}
@@ -139,6 +140,9 @@ func TestCommonNetworksGetWhatNetplanWouldMakeWithoutRunningIt(t *testing.T) {
 	t.Parallel()
 	for _, suite := range []string{"bookworm", "trixie"} {
 		t.Run(suite, func(t *testing.T) {
+			if suite == "bookworm" {
+				need.Long(t)
+			}
 			t.Parallel()
 			r := rig.New(t)
 			m := r.Boot(rig.Spec{

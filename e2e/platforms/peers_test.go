@@ -15,9 +15,11 @@ import (
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/testing/cloud"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 func TestASpotInstanceOnAWSsOwnMock(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	program, settings := filepath.Join(t.TempDir(), "ec2-metadata-mock"), filepath.Join(t.TempDir(), "settings.json")
@@ -49,6 +51,7 @@ func TestASpotInstanceOnAWSsOwnMock(t *testing.T) {
 }
 
 func TestBesideGooglesGuestAgent(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	i := guest(r)
@@ -122,6 +125,7 @@ name, data = meta["local-hostname"], meta["user-data"]`,
 
 // Whole boots of cloud-init on these clouds need DHCP of its own, a disc or udev.
 func TestCloudInitsReadersAgreeWithTheOtherMocks(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	current := serveChanging(r, "169.254.169.254", "169.254.42.42", cloud.Wireserver)

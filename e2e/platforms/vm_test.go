@@ -16,6 +16,7 @@ import (
 
 // The user's network data has a bond and a VLAN, which only a VM's kernel is sure to have.
 func TestKubeVirtConfigDrive(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	const uuid = "5d307ca9-b3ef-428c-8861-06e72d69f223"
 	r := rig.New(t)
@@ -42,6 +43,7 @@ func TestKubeVirtConfigDrive(t *testing.T) {
 }
 
 func TestProxmoxSeedWithAStaticAddress(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	const id = "0c4f5e1b9a7d3e2f8b6a4c1d0e9f8a7b6c5d4e3f"
 	r := rig.New(t)
@@ -86,6 +88,7 @@ config:
 }
 
 func TestEC2BySMBIOSWithAnNVMeVolume(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	i := guest(r)
@@ -109,6 +112,7 @@ func TestEC2BySMBIOSWithAnNVMeVolume(t *testing.T) {
 
 // Only a VM's kernel is sure to mount UDF.
 func TestAzureProvisioningDisc(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := cloud.Azure(guest(r))

@@ -11,6 +11,7 @@ import (
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/testing/cloud"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // waagentPages are what waagent's source asks of the wireserver beyond what Landfall does.
@@ -26,6 +27,7 @@ var waagentPages = map[string]string{
 }
 
 func TestWaagentLeavesProvisioningToLandfall(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	c := cloud.Azure(guest(r))

@@ -29,7 +29,7 @@ func TestARaceFailsTheTest(t *testing.T) {
 	need.Program(t, "gcc")
 	t.Setenv("LANDFALL_RACE", "1")
 	racy := t.TempDir() + "/racy"
-	build := exec.CommandContext(t.Context(), "go", "build", "-race", "-ldflags=-linkmode=external -extldflags=-static", "-o", racy, "./testdata/racy")
+	build := exec.CommandContext(t.Context(), "go", "build", "-race", "-trimpath", "-ldflags=-linkmode=external -extldflags=-static", "-o", racy, "./testdata/racy")
 	build.Env = append(build.Environ(), "CGO_ENABLED=1")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
