@@ -12,9 +12,6 @@ description: |-
   Landfall applies cloud-config, mounts data volumes before anything writes to
   them, runs bootstrap steps once and in order, and reports whether the machine
   is ready, and why not.
-provides: [cloud-init]
-conflicts: [cloud-init]
-replaces: [cloud-init]
 
 contents:
   - {src: "${STAGE}/usr", dst: /usr, expand: true}
@@ -22,6 +19,7 @@ contents:
   - {dst: /etc/landfall, type: dir}
   - {dst: /etc/landfall/config.d, type: dir}
   - {dst: /etc/cloud, type: dir}
+  - {dst: /etc/cloud/clean.d, type: dir}
   - {dst: /etc/cloud/cloud.cfg.d, type: dir}
   - {dst: /etc/cloud/templates, type: dir}
   - {src: "${STAGE}/changelog.gz", dst: /usr/share/doc/landfall/changelog.gz, packager: deb, expand: true}
@@ -63,15 +61,21 @@ overrides:
       - python3
       - ssh-import-id
       - udhcpc
-    # Ubuntu ships the programs in cloud-init-base.
-    conflicts: [cloud-init, cloud-init-base]
-    replaces: [cloud-init, cloud-init-base]
+    # Ubuntu ships the programs in cloud-init-base. The version meets any minimum that a
+    # dependant sets.
+    provides: [cloud-init (= 99), cloud-init-base (= 99)]
+    # dpkg removes them in this order, and the others need one exact version of the last.
+    conflicts: &cloud-init [cloud-init, cloud-init-azure, cloud-init-cloud-sigma, cloud-init-smart-os, cloud-init-base]
+    replaces: *cloud-init
     scripts:
       preinstall: packaging/deb/landfall.preinst
       postinstall: packaging/deb/landfall.postinst
       preremove: packaging/deb/landfall.prerm
       postremove: packaging/deb/landfall.postrm
   rpm:
+    provides: [cloud-init = 99]
+    conflicts: [cloud-init]
+    replaces: [cloud-init]
     depends: [systemd >= 239, shadow-utils, util-linux]
     recommends: [e2fsprogs, policycoreutils, sudo, xfsprogs]
     suggests: [cryptsetup, lvm2, mdadm]

@@ -21,14 +21,18 @@ func newSealCommand() *cobra.Command {
 		Short: "Remove identity, secrets and state, as the last step of baking an image",
 		Long: `Remove what two machines must not share: the node's identity, the journal of steps,
 cached user-data, logs, SSH host keys, the SSH keys that the platform installed,
-rendered network files, cloud-init's instance folders and the machine id. The daemon
-stays down until the next boot, which is a first boot.
+rendered network files, cloud-init's instance folders and the machine id. The programs in
+/etc/cloud/clean.d are run too. The daemon stays down until the next boot, which is a
+first boot.
 
 New SSH logins fail afterwards, so power the machine off from the same session.`,
 		Example: "  agent status --wait && agent seal && poweroff\n  agent seal --root /mnt/image",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			report, err := sealRoot(command, root, force, options)
+			for _, hook := range report.Ran {
+				_, _ = fmt.Fprintln(command.OutOrStdout(), "ran", status.Printable(hook))
+			}
 			for _, what := range report.Removed {
 				_, _ = fmt.Fprintln(command.OutOrStdout(), "removed", status.Printable(what))
 			}
@@ -56,7 +60,7 @@ func sealRoot(command *cobra.Command, root string, force bool, options seal.Opti
 	case err != nil:
 		return seal.Report{}, err
 	case dir != "/":
-		return seal.Directory(dir, options)
+		return seal.Image(command.Context(), dir, options)
 	case os.Geteuid() != 0:
 		return seal.Report{}, errors.New("this needs root")
 	}

@@ -30,13 +30,20 @@ func TestWhatCameWithCloudInitsPackageStillWorks(t *testing.T) {
 		UserData: "#cloud-config\nssh_genkeytypes: [ed25519]\n",
 		Files: map[string]string{
 			// Without nofail, local-fs.target waits for this mount.
-			"/etc/fstab":   "none /srv tmpfs x-systemd.requires=cloud-init.service 0 0\n",
-			"/azure-links": azureLinks,
+			"/etc/fstab":                          "none /srv tmpfs x-systemd.requires=cloud-init.service 0 0\n",
+			"/azure-links":                        azureLinks,
+			"/etc/systemd/system/needs.service":   "[Unit]\nRequires=cloud-config.service cloud-init-network.service\n" + oneshot("true"),
+			"/etc/systemd/system/follows.service": "[Unit]\nAfter=cloud-config.service\n" + oneshot("id debian"),
+			"/etc/cloud/clean.d/hook":             "#!/bin/sh\ntest ! -e /var/lib/cloud/instance && echo hook ran\n",
 		},
+		Prepare: "systemctl enable needs follows",
 	})
 	m.WaitSettled(status.Ready)
 	m.WaitBooted()
 	m.Want("findmnt -no FSTYPE /srv; systemctl --failed --no-legend; journalctl -b -q | grep 'ordering cycle' || :", "tmpfs")
+	m.Want("systemctl is-active needs follows cloud-init cloud-config | sort -u", "active")
+	m.Want(`systemctl show --value -p After -p Before cloud-final | tr ' ' '\n' | grep -Ex 'apt-daily.service|rc-local.service|time-sync.target' | sort`,
+		"apt-daily.service\nrc-local.service\ntime-sync.target")
 	m.Want("systemctl start sshd-keygen; ls /etc/ssh/*.pub", "/etc/ssh/ssh_host_ed25519_key.pub")
 
 	for arguments, name := range map[string]string{
@@ -53,4 +60,10 @@ func TestWhatCameWithCloudInitsPackageStillWorks(t *testing.T) {
 		}
 		m.Want("unshare --mount /azure-links "+arguments, want)
 	}
+	m.Want("cloud-init clean", "hook ran")
+}
+
+// oneshot returns the end of a unit that runs a command at each boot.
+func oneshot(command string) string {
+	return "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=" + command + "\n[Install]\nWantedBy=multi-user.target\n"
 }

@@ -174,6 +174,11 @@ func standIn(t *testing.T, r *rig.Rig, name, settings string) string {
 	return read(t, rpm)
 }
 
+func systemRPM(t *testing.T, r *rig.Rig) string {
+	t.Helper()
+	return standIn(t, r, "system", "contents: [{src: LICENSE, dst: /usr/share/stand-in}], provides: [systemd = 257, shadow-utils, util-linux, /bin/sh]")
+}
+
 // No rpm distribution can be bootstrapped from Debian's archive, so this runs the real dnf
 // and rpm on Debian, whose own packages a stand-in makes known to them.
 func TestRPMLifecycle(t *testing.T) {
@@ -186,18 +191,16 @@ func TestRPMLifecycle(t *testing.T) {
 		write(t, "cloud.cfg", "system_info: {default_user: {name: debian, gecos: From cloud.cfg}}\n"), write(t, "vendor.cfg", "# as shipped\n"),
 		write(t, "preun", "systemctl --no-reload disable cloud-init-local.service\n"))
 	files := map[string]string{
-		"/root/system.rpm": standIn(t, r, "system",
-			"contents: [{src: LICENSE, dst: /usr/share/stand-in}], provides: [systemd = 257, shadow-utils, util-linux, /bin/sh]"),
+		"/root/system.rpm":     systemRPM(t, r),
 		"/root/cloud-init.rpm": standIn(t, r, "cloud-init", cloudInit),
 		// Ordered as the agents of ECS and EKS are.
 		"/etc/systemd/system/ecs.service": "[Unit]\nAfter=cloud-final.service\n[Service]\nType=oneshot\nRemainAfterExit=yes\n" +
 			"ExecStart=grep -q runcmd /var/log/work\n[Install]\nWantedBy=multi-user.target\n",
 	}
 	for _, version := range []string{"0.0.1", "0.0.2"} {
-		run(t, r.Source("."), "env", "BIN="+filepath.Dir(r.Binary("agent")), "scripts/package", "landfall", version, "amd64", dir, "rpm")
-		files["/root/"+version+".rpm"] = read(t, dir+"/landfall-"+version+"-1.x86_64.rpm")
+		files["/root/"+version+".rpm"] = read(t, buildRPM(t, r, version, dir))
 	}
-	const dnf = "dnf --assumeyes --releasever=1 --nogpgcheck "
+	const dnf = dnf + "--nogpgcheck "
 	lifecycle(t, r, rig.Spec{
 		Image:   rig.Image{Provisioner: rig.Nothing, Packages: []string{"dnf", "rpm"}},
 		Files:   files,

@@ -25,6 +25,7 @@ func origin(t *testing.T, r *rig.Rig) string {
 }
 
 func TestRelease(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	url, clone := origin(t, r), t.TempDir()
@@ -53,6 +54,13 @@ func TestRelease(t *testing.T) {
 				t.Errorf("this differs from the first build: %s", line)
 			}
 		}
+	})
+
+	t.Run("is signed when it is given a key", func(t *testing.T) {
+		signed := t.TempDir()
+		run(t, signed, "env", throwawayKeys(t), "sh", "-ec", `git clone --quiet "$1" .
+			make package ARCHES=amd64 PROVIDER_PLATFORMS= SIGNING_KEY="$2"
+			cd dist; sha256sum --check SHA256SUMS; gpg --verify apt/InRelease; gpg --verify rpm/repodata/repomd.xml.asc`, "sh", url, signer)
 	})
 
 	t.Run("installs under DESTDIR and PREFIX", func(t *testing.T) {

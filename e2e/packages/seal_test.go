@@ -106,6 +106,13 @@ func TestSealARootThatIsNotRunning(t *testing.T) {
 	})
 	m.WaitSettled(status.Ready)
 	m.Shutdown()
+	m.WriteFile("/etc/cloud/clean.d/10-broken", "#!/bin/sh\necho no luck; exit 3\n")
+	m.WriteFile("/etc/cloud/clean.d/20-own", "#!/bin/sh\nhostname image; echo ran >>/run/hook\n")
+	// The bind mount has a /run of its own.
+	if got := m.Offline(`mount --bind / /mnt; hostname host; agent seal --root /mnt 2>&1 >/dev/null || echo $?; hostname; cat /mnt/run/hook
+		rm /etc/cloud/clean.d/10-broken`); !strings.HasSuffix(strings.ReplaceAll(got, "\r", ""), "10-broken failed; fix or remove it: exit status 3: no luck\n1\nhost\nran") {
+		t.Errorf("want one hook's failure, and the other run in the image alone, got:\n%s", got)
+	}
 	got := m.Offline(`mount --bind / /mnt; agent seal --root /mnt | tail -n 1
 		find /var/lib/landfall -mindepth 1; grep cache /etc/fstab || :`)
 	if got != "sealed" {

@@ -54,7 +54,7 @@ func wantProvisioned(t *testing.T, m *rig.Machine, work string) {
 		t.Errorf("the node warns: %v", s.Warnings)
 	}
 	m.WaitBooted()
-	m.Want("dpkg --audit; dpkg --verify landfall; dpkg-divert --list '*cloud*'", "")
+	m.Want("dpkg --audit; if test -e /etc/debian_version; then dpkg --verify landfall; else rpm --verify --nosignature landfall; fi; dpkg-divert --list '*cloud*'", "")
 	m.WaitFor("systemctl is-active cloud-final.service")
 	m.Want("cat /run/work /var/log/work; cloud-init status; systemctl --failed --no-legend; pgrep -f 'bin/cloud-ini[t]' || :",
 		"bootcmd\n"+work+"\nstatus: done")

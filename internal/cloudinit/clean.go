@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -23,6 +25,20 @@ func NetworkFiles() []string {
 		"/etc/NetworkManager/conf.d/99-cloud-init.conf", "/etc/NetworkManager/conf.d/30-cloud-init-ip6-addr-gen-mode.conf")
 }
 
+// CleanHooks returns, in order, the programs that an image wants run when it forgets its
+// instance. That of Ubuntu's installer lets clones look for a seed again.
+func CleanHooks(image fs.FS) (hooks []string) {
+	names, _ := fs.Glob(image, "etc/cloud/clean.d/*") // the pattern is well formed
+	for _, name := range names {
+		// Where a link leads is known only once the image is the root.
+		link, _ := fs.ReadLink(image, name)
+		if info, err := fs.Stat(image, name); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 || err != nil && link != "" {
+			hooks = append(hooks, "/"+name)
+		}
+	}
+	return hooks
+}
+
 type cleanOptions struct {
 	logs, seed, machineID, reboot bool
 	configs                       []string
@@ -34,6 +50,7 @@ func (c *cli) newCleanCommand() *cobra.Command {
 		Use:   "clean",
 		Short: "Forget this instance, so that the next boot is a first boot",
 		Long: `Forget this instance, so that the next boot is a first boot. The agent stops until then.
+The programs in /etc/cloud/clean.d are run afterwards.
 Volumes and the node's key for its controller are kept. To bake an image, use 'agent seal'.`,
 		RunE: c.run(func(cmd *cobra.Command, args []string) error {
 			// As in cloud-init, --configs takes the words that follow it.
@@ -47,7 +64,7 @@ Volumes and the node's key for its controller are kept. To bake an image, use 'a
 			if !c.privileged {
 				return errors.New("clean must be run as root")
 			}
-			return c.clean(cmd.Context(), what, cmd.ErrOrStderr())
+			return c.clean(cmd.Context(), what, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		}),
 	}
 	flags := cmd.Flags()
@@ -59,11 +76,22 @@ Volumes and the node's key for its controller are kept. To bake an image, use 'a
 	return cmd
 }
 
-func (c *cli) clean(ctx context.Context, what cleanOptions, stderr io.Writer) error {
+func (c *cli) clean(ctx context.Context, what cleanOptions, stdout, stderr io.Writer) error {
 	if err := c.stopDaemon(ctx); err != nil {
 		return err
 	}
 	if err := c.forget(what); err != nil {
+		return err
+	}
+	var failures []error
+	for _, hook := range CleanHooks(os.DirFS(string(c.root))) {
+		command := exec.CommandContext(ctx, c.path(hook))
+		command.Stdout, command.Stderr = stdout, stderr
+		if err := command.Run(); err != nil {
+			failures = append(failures, fmt.Errorf("the hook %s failed: %w", hook, err))
+		}
+	}
+	if err := errors.Join(failures...); err != nil {
 		return err
 	}
 	if identity, _ := os.ReadDir(c.path(host.IdentityDir)); len(identity) > 0 && !what.reboot {

@@ -24,19 +24,41 @@ func Machine(ctx context.Context, options Options) (Report, error) {
 		// Before systemd 243 this fails, and journald goes on writing to a removed file.
 		_ = host.Run(ctx, "journalctl", "--relinquish-var")
 	}
-	return Directory("/", options)
+	return Image(ctx, "/", options)
 }
 
-// Directory seals a root filesystem that is not running.
-func Directory(dir string, options Options) (Report, error) {
-	root, err := os.OpenRoot(dir)
+// Image seals a root filesystem, and runs its hooks in /etc/cloud/clean.d.
+func Image(ctx context.Context, dir string, options Options) (Report, error) {
+	root, err := openRoot(dir)
 	if err != nil {
 		return Report{}, err
 	}
 	defer root.Close()
-	if _, err := root.Stat("etc/passwd"); err != nil {
-		return Report{}, fmt.Errorf("%s is not a root filesystem: it has no etc/passwd", dir)
+	ran, hooksErr := runHooks(ctx, root)
+	report, err := Directory(dir, options)
+	report.Ran, report.Kept = ran, append(report.Kept, seedBlockers(ctx, root.FS())...)
+	return report, errors.Join(hooksErr, err)
+}
+
+func openRoot(dir string) (*os.Root, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
 	}
+	if _, err := root.Stat("etc/passwd"); err != nil {
+		root.Close()
+		return nil, fmt.Errorf("%s is not a root filesystem: it has no etc/passwd", dir)
+	}
+	return root, nil
+}
+
+// Directory seals a root filesystem that is not running, and runs none of its programs.
+func Directory(dir string, options Options) (Report, error) {
+	root, err := openRoot(dir)
+	if err != nil {
+		return Report{}, err
+	}
+	defer root.Close()
 	if _, err := root.Stat("." + host.VolumesDir); err == nil {
 		if err := sandbox.Chroot(dir, func() error { return volumes.Forget(host.VolumesDir) }); err != nil {
 			return Report{}, fmt.Errorf("cannot take the builder's volumes out of the image (agent drain unmounts them): %w", err)

@@ -34,6 +34,8 @@ type Options struct {
 
 // A Report says what was done. Its paths are as the image sees them.
 type Report struct {
+	// Ran names the image's hooks that succeeded.
+	Ran     []string
 	Removed []string
 	// Kept describes what stays, and which the baker may not want in the image.
 	Kept []string

@@ -137,3 +137,12 @@ func TestRefusesWhatIsNoRootFilesystem(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNamesWhatKeepsClonesFromTheirSeeds(t *testing.T) {
+	dir := plant(t, files{"etc/cloud/cloud.cfg.d/99-installer.cfg": "datasource_list: [None]\n", "etc/cloud/cloud-init.disabled": "", "etc/cloud/clean.d/README": "no program"})
+	report, err := seal.Image(t.Context(), dir, seal.Options{})
+	if err != nil || len(report.Ran) > 0 || len(report.Kept) != 2 ||
+		!strings.Contains(report.Kept[0], "cloud-init.disabled") || !strings.Contains(report.Kept[1], "datasource_list: [None]") {
+		t.Errorf("got %+v, %v", report, err)
+	}
+}
