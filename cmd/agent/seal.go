@@ -80,10 +80,8 @@ func sealRoot(command *cobra.Command, root string, force bool, options seal.Opti
 
 // unfinished names the work that would be baked in half done.
 func unfinished(current status.Status) string {
-	// It outlasts `ready`, and sealing removes the host keys that it shows.
-	const hostKeyStep = "cloud-config/keys_to_console"
 	for _, step := range current.Steps {
-		if step.State == status.Running && step.Name != hostKeyStep {
+		if step.State == status.Running {
 			return "step " + step.Name + " is still running"
 		}
 	}
