@@ -62,8 +62,9 @@ func TestPulumi(t *testing.T) {
 	}
 
 	p.controller.Must("forget", "worker-dev")
-	p.run("refresh", 0, "2 deleted")
-	p.run("up", 0)
+	p.run("refresh", 0)
+	p.run("preview --expect-no-changes", 0)
+	p.run("up --replace urn:pulumi:dev::landfall-example::landfall:index/node:Node::node", 0)
 	p.controller.Must("status", "worker-dev")
 
 	p.run("destroy", 0)

@@ -61,7 +61,11 @@ func TestTerraformDigitalOcean(t *testing.T) {
 	p.run("apply", 1, "step cloud-config/runcmd", "exit status 7", "| no such package")
 
 	p.write("user-data.yaml.tftpl", template+"    allow: [logs, drain, config]\n")
-	p.write("test_override.tf", "resource \"digitalocean_droplet\" \"workspace\" {\n lifecycle { create_before_destroy = true }\n}")
+	// Terraform passes create_before_destroy on to all that this depends on.
+	p.write("dns.tf", `resource "terraform_data" "dns" {
+  triggers_replace = landfall_ready.workspace[*].addresses
+  lifecycle { create_before_destroy = true }
+}`)
 	p.run("apply", 0)
 	third := cloud.latest()
 	third.Want("cat /home/dev/work/notes; grep -c 'cd ~/work' /home/dev/.profile", "precious\n1")
@@ -69,7 +73,7 @@ func TestTerraformDigitalOcean(t *testing.T) {
 	p.write("config.tf", `resource "landfall_config" "motd" {
   count   = local.count
   node    = landfall_node.workspace[0].name
-  content = "landfall: {steps: [{name: motd, run: 'echo Welcome >/etc/motd'}]}"
+  content = "landfall: {steps: [{name: motd, run: 'echo Welcome >/etc/motd'}], teardown: [{name: save, run: 'echo saved >/etc/motd'}]}"
 }`)
 	p.run("apply", 0, "1 added")
 	third.Want("cat /etc/motd", "Welcome")
@@ -78,6 +82,7 @@ func TestTerraformDigitalOcean(t *testing.T) {
 	p.write("force_override.tf", `resource "landfall_ready" "workspace" { drain_timeout = "20s" }`)
 	p.run("apply", 0, "1 changed")
 	p.run("apply -var running=false", 1, "Cannot drain node workspace", "sleep", "force_drain")
+	third.Want("cat /etc/motd", "saved")
 	p.run("LANDFALL_FORCE_DRAIN=true apply -var running=false", 0)
 	if p.wantNoNodes(); drained != 3 {
 		t.Errorf("%d droplets were drained", drained)

@@ -37,7 +37,7 @@ resources:
         domain: ${domain}
         userData: ${draft}
     options:
-      # So that the old droplet is drained before the new one takes its name.
+      # So that the old droplet is gone before the new one is made.
       deleteBeforeReplace: true
 
   droplet:

@@ -5,9 +5,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/mapplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -15,27 +13,6 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller/registry"
 )
-
-// importedKey marks, in private state, a resource that has not been applied since
-// its import. What it was made with is not known, so it adopts what it is given.
-const importedKey = "imported"
-
-type privateState interface {
-	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
-	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
-}
-
-func imported(ctx context.Context, private privateState) bool {
-	value, _ := private.GetKey(ctx, importedKey) // fails only for a reserved key
-	return len(value) > 0
-}
-
-func setImported(ctx context.Context, private privateState, is bool) diag.Diagnostics {
-	if is {
-		return private.SetKey(ctx, importedKey, []byte("true"))
-	}
-	return private.SetKey(ctx, importedKey, nil)
-}
 
 func nameAttribute(description string) schema.StringAttribute {
 	return schema.StringAttribute{
@@ -69,18 +46,6 @@ func durationAttribute(description string) schema.StringAttribute {
 func duration(value types.String) time.Duration {
 	d, _ := time.ParseDuration(value.ValueString())
 	return d
-}
-
-func triggersAttribute(description string) schema.MapAttribute {
-	const when = "A change replaces the resource, except for the first after an import."
-	return schema.MapAttribute{
-		Optional: true, ElementType: types.StringType, MarkdownDescription: description,
-		PlanModifiers: []planmodifier.Map{mapplanmodifier.RequiresReplaceIf(
-			func(ctx context.Context, req planmodifier.MapRequest, resp *mapplanmodifier.RequiresReplaceIfFuncResponse) {
-				// A trigger that is unknown belongs to something that is being replaced.
-				resp.RequiresReplace = !imported(ctx, req.Private) || !known(ctx, req.PlanValue)
-			}, when, when)},
-	}
 }
 
 func known(ctx context.Context, value attr.Value) bool {

@@ -36,7 +36,7 @@ func (*configResource) Schema(_ context.Context, _ resource.SchemaRequest, resp 
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Steps, checks and teardown that the controller gives a node whose `allow` has `config`. They change without a new machine.\n\n" +
 			"If the node's machine is connected, an apply waits until it is ready with them. Otherwise it gets them when it connects. " +
-			"Put this resource in the `depends_on` of the node's `landfall_ready`, or a destroy may clear the teardown before the drain runs it.",
+			"Destroying it clears them. If the same run drains the node, the teardown runs first.",
 		Attributes: map[string]schema.Attribute{
 			"id":   fixedAttribute("The node's name."),
 			"node": nameAttribute("The node's name."),
@@ -84,7 +84,9 @@ func (r *configResource) Update(ctx context.Context, req resource.UpdateRequest,
 // set reports whether the controller has taken the content, whatever the node made of it.
 func (r *configResource) set(ctx context.Context, m configModel, diags *diag.Diagnostics) bool {
 	name := m.Node.ValueString()
-	defer r.lock(name)()
+	run := r.run(name)
+	run.Lock()
+	defer run.Unlock()
 	var config registry.ConfigInfo
 	err := r.do(ctx, func(client *api.Client) (err error) {
 		config, err = client.SetConfig(ctx, name, m.Content.ValueString())
@@ -94,6 +96,7 @@ func (r *configResource) set(ctx context.Context, m configModel, diags *diag.Dia
 		diags.AddError("Cannot set the configuration of node "+name, err.Error())
 		return false
 	}
+	run.configSet, run.teardown = true, ""
 	if len(config.Warnings) > 0 {
 		diags.AddWarning("The configuration has warnings", strings.Join(config.Warnings, "\n"))
 	}
@@ -112,16 +115,19 @@ func (r *configResource) Read(ctx context.Context, req resource.ReadRequest, res
 	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
-	var config registry.ConfigInfo
-	err := r.do(ctx, func(client *api.Client) (err error) {
-		config, err = client.Config(ctx, m.Node.ValueString())
-		return err
-	})
+	name := m.Node.ValueString()
+	config, err := r.config(ctx, name)
+	if gone(err) {
+		// If only the configuration is gone, an update sets it again. Unlike a new resource,
+		// that leaves the id known to whatever depends on it.
+		if _, err = r.node(ctx, name); gone(err) {
+			resp.Diagnostics.AddWarning("The configuration of node "+name+" is gone", "The controller does not know the node. The first apply after it is back sets the configuration again.")
+			return
+		}
+	}
 	switch {
-	case gone(err):
-		resp.State.RemoveResource(ctx)
 	case err != nil:
-		resp.Diagnostics.AddError("Cannot read the configuration of node "+m.Node.ValueString(), err.Error())
+		resp.Diagnostics.AddError("Cannot read the configuration of node "+name, err.Error())
 	case config.Digest != fmt.Sprintf("%x", sha256.Sum256([]byte(m.Content.ValueString()))):
 		// A read-only token gets no text, which differs from the content just as well.
 		m.Content = types.StringValue(config.Text)
@@ -129,22 +135,20 @@ func (r *configResource) Read(ctx context.Context, req resource.ReadRequest, res
 	}
 }
 
-func (r *configResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	var m configModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+func (r *configResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if r.controller == nil || !req.Plan.Raw.IsNull() {
 		return
 	}
-	name := m.Node.ValueString()
-	defer r.lock(name)()
-	err := r.do(ctx, func(client *api.Client) error { return client.ClearConfig(ctx, name) })
-	if err == nil {
-		// The agent restarts, and must be back before it can be asked to drain.
-		_, err = r.nodeAfter(ctx, name, reconnectWithin, func(node registry.Detail) bool {
-			return node.Code == registry.CodeConfigPending || mayReturn(node)
-		})
-	}
-	if err != nil && !gone(err) {
-		resp.Diagnostics.AddError("Cannot clear the configuration of node "+name, err.Error())
+	var m configModel
+	resp.Diagnostics.Append(req.State.Get(ctx, &m)...)
+	follows := mayHaveTeardown(m.Content.ValueString()) && r.run(m.Node.ValueString()).drainPlanned(ctx)
+	resp.Diagnostics.Append(setFlag(ctx, resp.Private, drainFollowsKey, follows)...)
+}
+
+func (r *configResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var m configModel
+	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); !resp.Diagnostics.HasError() {
+		r.withdrawConfig(ctx, m.Node.ValueString(), hasFlag(ctx, req.Private, drainFollowsKey), &resp.Diagnostics)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -23,11 +24,10 @@ type controller struct {
 	// unusable is why there is no client.
 	unusable   error
 	forceDrain bool
-	// waits holds, by node, the last wait of a landfall_ready that this run has created.
-	waits sync.Map
-	// drains holds, by node, the subject of the landfall_ready whose destruction drained it in this run.
-	drains sync.Map
-	locks  sync.Map
+	// secretMissing is set once this run has read a token that was imported without its secret.
+	secretMissing atomic.Bool
+	// runs holds a *nodeRun for each name.
+	runs sync.Map
 }
 
 // managed gives a resource its controller.
@@ -73,14 +73,6 @@ func (c *controller) nodeAfter(ctx context.Context, name string, limit time.Dura
 			return node, err
 		}
 	}
-}
-
-// lock keeps a node's drain apart from a change of its configuration, which
-// restarts its agent. Whoever holds it is bounded, and ends with the run.
-func (c *controller) lock(name string) (unlock func()) {
-	lock, _ := c.locks.LoadOrStore(name, new(sync.Mutex))
-	lock.(*sync.Mutex).Lock()
-	return lock.(*sync.Mutex).Unlock
 }
 
 func (c *controller) token(ctx context.Context, id string) (token registry.TokenInfo, err error) {

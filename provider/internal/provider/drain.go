@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"github.com/landfall-agent/landfall/internal/controller/registry"
@@ -23,15 +25,49 @@ const (
 
 const forceCure = "Remove the blocker and try again, or set force_drain on this resource or on the provider. LANDFALL_FORCE_DRAIN=true does so for one run."
 
-// drain drains the machine that m waited for. If that cannot be done, and should
-// not stop the destroy, it returns why.
-func (c *controller) drain(ctx context.Context, m readyModel, force bool) (excuse string, err error) {
-	name, timeout := m.Node.ValueString(), duration(m.DrainTimeout)
-	defer c.lock(name)()
+// drainOrder asks for the drain of the machine that joined with a token.
+type drainOrder struct {
+	name, tokenID string
+	timeout       time.Duration
+	force         bool
+}
+
+// drain reports whether the machine is drained. If it is not, diags has an error or,
+// where that should not stop the run, a warning.
+func (c *controller) drain(ctx context.Context, order drainOrder, diags *diag.Diagnostics) bool {
+	order.force = order.force || c.forceDrain
+	run := c.run(order.name)
+	run.Lock()
+	defer run.Unlock()
+	var excuse string
+	err := c.lendTeardown(ctx, order.name)
+	if err == nil {
+		excuse, err = c.tryDrain(ctx, order)
+	}
+	if err != nil {
+		diags.AddError("Cannot drain node "+order.name, err.Error())
+		return false
+	}
+	if excuse != "" {
+		diags.AddWarning("Node "+order.name+" was not drained", excuse)
+	}
+	if run.drainOver.Store(true); run.teardown != "" {
+		run.teardown = ""
+		c.clearConfig(ctx, order.name, diags)
+	}
+	return excuse == ""
+}
+
+// tryDrain returns an excuse if the machine cannot be drained, and that should not stop the run.
+func (c *controller) tryDrain(ctx context.Context, order drainOrder) (excuse string, err error) {
+	name, timeout, force := order.name, order.timeout, order.force
 	began := time.Now()
-	node, err := c.nodeAfter(ctx, name, min(reconnectWithin, timeout/2), mayReturn)
-	if excuse, err := outOfReach(m, node, err); excuse != "" || err != nil {
+	node, err := c.nodeAfter(ctx, name, min(reconnectWithin, timeout/2), inTransit)
+	if excuse, err := outOfReach(order.tokenID, node, err); excuse != "" || err != nil {
 		return excuse, err
+	}
+	if node.Code == registry.CodeConfigPending && !force {
+		return "", errors.New("it has yet to take its configuration, whose teardown would not run\n\n" + forceCure)
 	}
 
 	tflog.Info(ctx, "draining "+name)
@@ -47,18 +83,18 @@ func (c *controller) drain(ctx context.Context, m readyModel, force bool) (excus
 
 	// A node that gave no answer at all may have died, which takes a while to show.
 	node, err = c.nodeAfter(ctx, name, lostWithin, func(node registry.Detail) bool {
-		return tunnel.CodeOf(refusal) == registry.CodeTimedOut && node.Connected && node.State != status.Drained
+		return tunnel.CodeOf(refusal) == registry.CodeTimedOut && inService(node)
 	})
-	if excuse, err := outOfReach(m, node, err); excuse != "" || err != nil {
+	if excuse, err := outOfReach(order.tokenID, node, err); excuse != "" || err != nil {
 		return excuse, err
 	}
 	switch {
-	case node.State == status.Drained:
+	case drained(node):
 		return "", nil
 	case tunnel.CodeOf(refusal) == tunnel.CodeNotConnected && node.State != status.Draining:
 		return refusal.Error() + ". Its teardown has not run.", nil
 	case force:
-		return refusal.Error() + ". The destroy goes on, since force_drain is set.", nil
+		return refusal.Error() + ". The run goes on, since force_drain is set.", nil
 	default:
 		return "", fmt.Errorf("%w\n\n%s\n%s", refusal, explain(node), forceCure)
 	}
@@ -70,18 +106,39 @@ func mayReturn(node registry.Detail) bool {
 	return node.State == status.Lost && (node.Code == "controller_gone" || time.Since(node.Since) < restartWithin)
 }
 
-// outOfReach returns why the machine that m waited for cannot be asked to drain, if
-// it cannot. err is that of reading the node.
-func outOfReach(m readyModel, node registry.Detail, err error) (excuse string, _ error) {
+// inTransit reports whether a node is about to be back, or to have its configuration.
+func inTransit(node registry.Detail) bool {
+	return node.Code == registry.CodeConfigPending || mayReturn(node)
+}
+
+// drained reports whether the machine that has the name is drained. While a newer token
+// is unused, only the reason gives that machine's state.
+func drained(node registry.Detail) bool {
+	return node.State == status.Drained ||
+		node.State == status.Expected && strings.Contains(node.Reason, "still connected, and is "+string(status.Drained))
+}
+
+func inService(node registry.Detail) bool { return node.Connected && !drained(node) }
+
+// holds reports whether the machine with a token has the node's name, or is yet to
+// take it. A group's machine has a name of its own, whatever its token.
+func holds(tokenID string, node registry.Presence) bool {
+	return node.Group != "" || tokenID == node.TokenID || tokenID == node.ExpectedTokenID
+}
+
+// outOfReach returns why the machine with a token cannot be asked to drain, if it
+// cannot. err is that of reading the node.
+func outOfReach(tokenID string, node registry.Detail, err error) (excuse string, _ error) {
 	switch {
 	case gone(err):
 		return "It has been forgotten, so its machine cannot be reached.", nil
 	case err != nil:
 		return "", err
-	case !m.holds(node.Presence):
-		return "A newer machine has taken its name, which cut it off, so its teardown runs only if it is shut down in good order. " +
-			"To have it drained first, keep create_before_destroy off this resource and whatever depends on it.", nil
-	case node.ExpectedTokenID == m.TokenID.ValueString():
+	case !holds(tokenID, node.Presence) && awaitsReadmission(node):
+		return readmitCure(node.Name), nil
+	case !holds(tokenID, node.Presence):
+		return "Another machine has its name, so it cannot be reached. Unless an earlier run drained it, its teardown runs only if it is shut down in good order.", nil
+	case node.ExpectedTokenID == tokenID:
 		return "Its machine never connected.", nil
 	case !node.Connected:
 		return "It is " + node.Headline(time.Now()) + ".", nil

@@ -27,7 +27,7 @@ func (*groupTokenResource) Schema(_ context.Context, _ resource.SchemaRequest, r
 			"Destroying it revokes the token. The machines that have joined stay.",
 		Attributes: tokenAttributes(map[string]schema.Attribute{
 			"name":         nameAttribute("The group's name. Each machine is named `NAME-INSTANCE_ID`."),
-			"triggers":     triggersAttribute("A change makes a new token."),
+			"triggers":     triggersAttribute("A changed value makes a new token.", valueChanged),
 			"ttl":          tokenSetting("How long machines may join; a year by default."),
 			"forget_after": tokenSetting("How long a member may be lost or stopped before it is forgotten; `1h` by default."),
 		}),
@@ -44,7 +44,7 @@ func (r *groupTokenResource) Create(ctx context.Context, req resource.CreateRequ
 		resp.Diagnostics.AddError("Cannot make a token for group "+m.Name.ValueString(), err.Error())
 		return
 	}
-	m.ID, m.Token = types.StringValue(token.ID), types.StringValue(token.Token)
+	m.ID, m.Token, m.Valid = types.StringValue(token.ID), types.StringValue(token.Token), types.BoolValue(true)
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
@@ -53,15 +53,13 @@ func (r *groupTokenResource) Read(ctx context.Context, req resource.ReadRequest,
 	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
-	switch token, err := r.token(ctx, m.ID.ValueString()); {
-	case gone(err):
-		resp.State.RemoveResource(ctx)
-	case err != nil:
+	token, err := r.token(ctx, m.ID.ValueString())
+	if err != nil && !gone(err) {
 		resp.Diagnostics.AddError("Cannot read the token of group "+m.Name.ValueString(), err.Error())
-	default:
-		m.Valid = types.BoolValue(token.State == "valid")
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+		return
 	}
+	r.refresh(ctx, req.Private, &m.tokenModel, "No new machine can join group "+m.Name.ValueString(), groupTokenFault(token), &resp.Diagnostics)
+	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
 func (r *groupTokenResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -47,13 +48,18 @@ type project struct {
 	t   *testing.T
 	dir string
 	env []string
+	// behind is the address that the proxy passes requests to.
+	behind atomic.Pointer[string]
 	// intercept, if set, answers in the proxy's place.
 	intercept atomic.Pointer[func(w http.ResponseWriter, r *http.Request, controller http.Handler)]
 
 	// prepare, if set, sees each machine before it boots.
-	prepare  func(*machine)
-	machines []*machine
+	prepare   func(*machine)
+	machines  []*machine
+	destroyed int
 }
+
+var machineDestroyed = regexp.MustCompile(`terraform_data\.machine.*: Destroying`)
 
 type machine struct {
 	*controllertest.Machine
@@ -86,8 +92,12 @@ resource "landfall_node" "ws" {
   triggers = { build = var.build }
 }
 
+data "landfall_user_data" "ws" {
+  content = "#cloud-config\n${yamlencode({ landfall = { controller = { domain = "example.com", token = landfall_node.ws.token } } })}"
+}
+
 resource "terraform_data" "machine" {
-  triggers_replace = landfall_node.ws.id
+  triggers_replace = sha256(data.landfall_user_data.ws.content)
   provisioner "local-exec" {
     command     = "echo $TOKEN >token && mv token boot"
     environment = { TOKEN = landfall_node.ws.token }
@@ -106,7 +116,8 @@ func newProject(t *testing.T, config string) *project {
 	need.Program(t, "tofu")
 	t.Parallel()
 	p := &project{t: t, dir: t.TempDir(), Controller: controllertest.Start(t, server.Config{})}
-	behind := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: p.HTTP})
+	p.behind.Store(new(p.HTTP))
+	behind := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: *p.behind.Load()}) }}
 	behind.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusGatewayTimeout) }
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if intercept := p.intercept.Load(); intercept != nil {
@@ -182,6 +193,7 @@ func (p *project) run(command, interruptAt string) (output string, code int) {
 	for {
 		select {
 		case <-ended:
+			p.destroyed += len(machineDestroyed.FindAllString(out.String(), -1))
 			return out.String(), cmd.ProcessState.ExitCode()
 		case <-time.After(25 * time.Millisecond):
 		}
@@ -252,6 +264,14 @@ func (p *project) wantDrains(want ...int64) {
 	}
 	if !slices.Equal(got, want) {
 		p.t.Fatalf("the machines were drained %v times, want %v", got, want)
+	}
+}
+
+// wantDestroyed checks how many machines have been destroyed.
+func (p *project) wantDestroyed(want int) {
+	p.t.Helper()
+	if p.destroyed != want {
+		p.t.Fatalf("%d machines were destroyed, want %d", p.destroyed, want)
 	}
 }
 

@@ -6,49 +6,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/api"
-	"github.com/landfall-agent/landfall/internal/controller/registry"
 	"github.com/landfall-agent/landfall/internal/status"
 )
-
-func TestATokenThatIsNoGoodIsReplaced(t *testing.T) {
-	p := newProject(t, workspace)
-	p.tofu("apply", 0)
-
-	p.check(p.RevokeToken(t.Context(), p.stored("landfall_node", "id")))
-	p.plan(hasChanges, "valid = false -> true # forces replacement")
-	p.tofu("apply", 0, "KEY1")
-
-	p.boot(p.NodeToken("ws")).AwaitConnected()
-	p.tofu("apply", 0, "Node ws has been replaced", "KEY3")
-
-	p.check(p.RevokeToken(t.Context(), p.stored("landfall_node", "id")))
-	p.tofu("destroy", 0)
-	p.wantNoNodes()
-}
-
-func TestServes(t *testing.T) {
-	for _, test := range []struct {
-		state, joined, expected string
-		want                    bool
-	}{
-		{"valid", "", "ours", true},
-		{"valid", "older", "ours", true},
-		{"valid", "ours", "", true},
-		{"valid", "newer", "", false},
-		{"used", "ours", "newer", true},
-		{"used", "newer", "", false},
-		{"expired", "", "ours", false},
-		{"revoked", "ours", "", false},
-		{"", "ours", "", false},
-	} {
-		if got := serves(registry.TokenInfo{ID: "ours", State: test.state}, registry.Presence{TokenID: test.joined, ExpectedTokenID: test.expected}); got != test.want {
-			t.Errorf("%+v: got %t", test, got)
-		}
-	}
-}
 
 const everything = workspace + `
 resource "landfall_group_token" "ws" {
@@ -90,8 +51,6 @@ func TestALostAnswerMakesNoSecondToken(t *testing.T) {
 		t.Errorf("beside the API's, the tokens are %+v, %v", tokens, err)
 	}
 
-	p.Clock.Advance(25 * time.Hour)
-	p.plan(hasChanges, "valid = false -> true")
 }
 
 func TestImport(t *testing.T) {
@@ -100,23 +59,35 @@ func TestImport(t *testing.T) {
 	token, group := p.stored("landfall_node", "token"), p.stored("landfall_group_token", "id")
 	p.tofu("state rm landfall_node.ws landfall_ready.ws landfall_group_token.ws landfall_config.ws", 0)
 
+	p.tofu("import landfall_node.ws ws", 1, "imported without its secret", "The user-data has no join token", "Import the whole token")
 	p.tofu("import landfall_node.ws other", 1, `other`, "Cannot import")
 	p.tofu("import landfall_node.ws "+p.Token(api.TokenRequest{Kind: "group", Name: "g"}).Token, 1, "this resource needs the kind node")
-	p.tofu("import landfall_node.ws "+token, 0)
+
+	var blocks strings.Builder
+	for kind, id := range map[string]string{"node": token, "ready": "ws", "config": "ws", "group_token": group} {
+		blocks.WriteString("import {\n to = landfall_" + kind + ".ws\n id = \"" + id + "\"\n}\n")
+	}
+	p.write("import.tf", strings.Replace(blocks.String(), token, "ws", 1))
+	p.tofu("apply", 1, "The import would replace the machine of node ws", "Import the whole token")
+	p.write("import.tf", blocks.String())
+	p.tofu("apply", 0, "4 imported, 0 added, 4 changed, 0 destroyed", "KEY0")
 	if p.stored("landfall_node", "token") != token {
 		t.Error("the token is not in the state")
 	}
-	p.tofu("state rm landfall_node.ws", 0)
-
-	var blocks strings.Builder
-	for kind, id := range map[string]string{"node": "ws", "ready": "ws", "config": "ws", "group_token": group} {
-		blocks.WriteString("import {\n to = landfall_" + kind + ".ws\n id = \"" + id + "\"\n}\n")
-	}
-	p.write("import.tf", blocks.String())
-	p.tofu("apply", 0, "4 imported, 0 added, 4 changed, 0 destroyed", "KEY0")
 	p.plan(noChanges)
 	p.tofu("apply -var build=2", 0, "KEY1")
 	p.wantDrains(1, 0)
+}
+
+func TestImportByNameWhereNothingNeedsTheSecret(t *testing.T) {
+	p := newProject(t, workspace)
+	p.write("machine_override.tf", `resource "terraform_data" "machine" { triggers_replace = landfall_node.ws.id }`)
+	p.tofu("apply", 0)
+	p.tofu("state rm landfall_node.ws", 0)
+	p.write("import.tf", "import {\n to = landfall_node.ws\n id = \"ws\"\n}")
+	p.write("landfall_user_data_override.tf", `data "landfall_user_data" "ws" { content = "#cloud-config" }`)
+	p.tofu("apply", 0, "1 imported, 0 added, 1 changed, 0 destroyed")
+	p.tofu("apply -var build=2", 0, "KEY1")
 }
 
 func TestGroupsAndTheListOfNodes(t *testing.T) {
@@ -137,8 +108,9 @@ resource "landfall_ready" "ws" { node = data.landfall_nodes.pool.nodes[0].name }
 output "lists" {
   value = join("|", [for list in [data.landfall_nodes.all, data.landfall_nodes.pool, data.landfall_nodes.lost] : join(",", list.nodes[*].state)])
 }`)
-	p.tofu("apply", 0, "2 added, 0 changed, 1 destroyed", `lists = "expected,ready|ready|"`)
+	p.tofu("apply", 0, "1 added, 0 changed, 0 destroyed", "Its token has been revoked", `lists = "expected,ready|ready|"`)
 
+	p.tofu("apply -replace=landfall_group_token.ws", 0, "1 added, 0 changed, 1 destroyed")
 	id := p.stored("landfall_group_token", "id")
 	p.tofu("destroy", 0)
 	p.wantDrains(1)

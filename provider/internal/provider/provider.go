@@ -56,7 +56,7 @@ func (landfall) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 				Optional: true, MarkdownDescription: "A PEM file with the CA of `server`, if the system does not trust it.",
 			},
 			"force_drain": schema.BoolAttribute{
-				Optional: true, MarkdownDescription: "Sets `force_drain` for every `landfall_ready`, with no apply before the destroy; or `LANDFALL_FORCE_DRAIN`.",
+				Optional: true, MarkdownDescription: "Sets `force_drain` for every resource, with no apply before the destroy; or `LANDFALL_FORCE_DRAIN`.",
 			},
 		},
 	}
@@ -105,7 +105,7 @@ func (landfall) Resources(context.Context) []func() resource.Resource {
 
 func (landfall) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
-		func() datasource.DataSource { return userDataSource{} },
+		func() datasource.DataSource { return new(userDataSource) },
 		func() datasource.DataSource { return new(nodesSource) },
 	}
 }

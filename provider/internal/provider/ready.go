@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
@@ -65,7 +66,7 @@ func (*readyResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *
 			"A node that is dead, gone or replaced cannot be drained, which is a warning. One that refuses to drain is an error.",
 		Attributes: map[string]schema.Attribute{
 			"node":          nameAttribute("The node's name."),
-			"triggers":      triggersAttribute("A change drains the machine and waits for the next. Give it the machine's ID, which also orders the drain before the machine's destruction."),
+			"triggers":      triggersAttribute("A changed or unknown value drains the machine and waits for the next. Give it the machine's ID, which also orders the drain before the machine's destruction.", valueChangedOrUnknown),
 			"timeout":       timeoutAttribute("How long to wait for the node", defaultTimeout),
 			"drain_timeout": timeoutAttribute("How long the drain may take", defaultDrainTimeout),
 			"force_drain": schema.BoolAttribute{
@@ -75,15 +76,27 @@ func (*readyResource) Schema(_ context.Context, _ resource.SchemaRequest, resp *
 			"id":          fixedAttribute("The node's name."),
 			"token_id":    fixedAttribute("The ID of the token that the machine joined with. A machine with another is never drained in its place."),
 			"instance_id": fixedAttribute("The machine's instance ID."),
-			"host_keys":   list("The machine's public SSH host keys, each as `TYPE BASE64`. It reports them over its tunnel. An RSA key that is still being made is waited for, up to 30 s."),
+			"host_keys":   list("The machine's public SSH host keys, each as `TYPE BASE64`. It reports them over its tunnel."),
 			"addresses":   list("The machine's global IP addresses."),
 		},
 	}
 }
 
-// successorKey holds a successor in a plan's private state. In a replacement, that
-// is also what Delete is given.
-const successorKey = "successor"
+// The keys of private state.
+const (
+	// successorKey holds a successor in a plan. In a replacement, that is also what Delete is given.
+	successorKey = "successor"
+	// inServiceKey says that the machine was connected and not drained when it was last looked at.
+	inServiceKey = "in_service"
+	// exposedKey says that, as long as the machine had the name, no new landfall_node would have drained it.
+	exposedKey = "exposed"
+	// cutOffKey says that a replacement has cut the machine off undrained.
+	cutOffKey = "cut_off"
+)
+
+const cutOffCure = `The machine that replaces it has taken its name, so it cannot be reached, and it has not been drained. ` +
+	`Run "agent drain" on it, or shut it down in good order, and then apply with LANDFALL_FORCE_DRAIN=true.` + "\n\n" +
+	`A landfall_node drains the earlier machine before it makes a token, if that machine's landfall.controller.allow has drain.`
 
 // successor is what a landfall_ready that is destroyed knows of the one that replaces it.
 type successor struct {
@@ -102,11 +115,20 @@ func (m readyModel) subject(ctx context.Context) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(m.Node.String()+m.Triggers.String())))
 }
 
-func (*readyResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if !req.State.Raw.IsNull() || req.Plan.Raw.IsNull() {
+func (r *readyResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if r.controller == nil {
 		return
 	}
 	var m readyModel
+	if !req.State.Raw.IsNull() {
+		resp.Diagnostics.Append(req.State.Get(ctx, &m)...)
+		name, goes := m.Node.ValueString(), req.Plan.Raw.IsNull()
+		r.run(name).planReady(goes)
+		if !goes && !req.Config.Raw.IsFullyKnown() && r.run(name).keepsNullToken.Load() {
+			resp.Diagnostics.AddError("The import would replace the machine of node "+name, "Its token was imported without its secret. "+wholeTokenCure)
+		}
+		return
+	}
 	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
 	next, _ := json.Marshal(successor{Subject: m.subject(ctx), ForceDrain: m.ForceDrain.ValueBool()}) // a plain struct
 	resp.Diagnostics.Append(resp.Private.SetKey(ctx, successorKey, next)...)
@@ -119,7 +141,7 @@ func (r *readyResource) Create(ctx context.Context, req resource.CreateRequest, 
 	}
 	name := m.Node.ValueString()
 	// Replaced for the same machine, as by -replace, it undoes its own drain.
-	if subject, drained := r.drains.LoadAndDelete(name); drained && subject == m.subject(ctx) {
+	if subject := r.run(name).drainedSubject.Swap(nil); subject != nil && *subject == m.subject(ctx) {
 		if err := r.client.Resume(ctx, name); err != nil {
 			tflog.Info(ctx, "cannot resume "+name+": "+err.Error()) // it may have been replaced after all
 		}
@@ -135,12 +157,13 @@ func (r *readyResource) Create(ctx context.Context, req resource.CreateRequest, 
 	m.ID, m.TokenID = m.Node, types.StringValue(latestToken(node.Presence))
 	m.InstanceID, m.HostKeys, m.Addresses = types.StringNull(), types.ListNull(types.StringType), types.ListNull(types.StringType)
 	if err == nil {
-		m.describe(r.awaitHostKeys(ctx, node))
+		m.describe(node)
 		if !slices.Contains(node.Allow, tunnel.OpDrain) {
 			resp.Diagnostics.AddWarning("Node "+name+" cannot be drained", "Its landfall.controller.allow lacks drain, so destroying this resource will need force_drain.")
 		}
 	}
-	r.waits.Store(name, successor{Subject: m.subject(ctx), ForceDrain: m.ForceDrain.ValueBool(), tokenID: m.TokenID.ValueString()})
+	r.run(name).waited.Store(&successor{Subject: m.subject(ctx), ForceDrain: m.ForceDrain.ValueBool(), tokenID: m.TokenID.ValueString()})
+	resp.Diagnostics.Append(m.noteService(ctx, resp.Private, node)...)
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
@@ -148,11 +171,13 @@ func (m *readyModel) describe(node registry.Detail) {
 	m.InstanceID, m.HostKeys, m.Addresses = types.StringValue(node.InstanceID), stringList(node.HostKeys), stringList(node.Addresses)
 }
 
-// holds reports whether the machine that was waited for has the node's name, or is
-// yet to take it. A group's machine has a name of its own, whatever its token.
-func (m readyModel) holds(node registry.Presence) bool {
-	id := m.TokenID.ValueString()
-	return node.Group != "" || id == node.TokenID || id == node.ExpectedTokenID
+// noteService records what Delete cannot find out once another machine has the name.
+func (m readyModel) noteService(ctx context.Context, private privateState, node registry.Detail) diag.Diagnostics {
+	if node.Group == "" && node.TokenID != m.TokenID.ValueString() {
+		return setFlag(ctx, private, inServiceKey, false)
+	}
+	exposed := inService(node) && (node.ExpectedTokenID != "" || !slices.Contains(node.Allow, tunnel.OpDrain))
+	return append(setFlag(ctx, private, inServiceKey, inService(node)), setFlag(ctx, private, exposedKey, exposed)...)
 }
 
 func (r *readyResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
@@ -162,33 +187,25 @@ func (r *readyResource) Read(ctx context.Context, req resource.ReadRequest, resp
 	}
 	name := m.Node.ValueString()
 	node, err := r.node(ctx, name)
-	// A destroy refreshes first, so this is where it must be warned.
-	switch {
-	case gone(err):
-		resp.Diagnostics.AddWarning("Node "+name+" is gone", "It has been forgotten, so its machine cannot be drained.")
-		resp.State.RemoveResource(ctx)
-		return
-	case err != nil:
+	if err != nil && !gone(err) {
 		resp.Diagnostics.AddError("Cannot read node "+name, err.Error())
 		return
-	case m.holds(node.Presence):
-	case node.TokenID != "" && node.InstanceID == m.InstanceID.ValueString():
-		m.TokenID = types.StringValue(node.TokenID) // the same machine, given a new token elsewhere
-	default:
-		resp.Diagnostics.AddWarning("Node "+name+" has been replaced", "The name has gone to another machine, so the one that was waited for cannot be drained.")
-		resp.State.RemoveResource(ctx)
-		return
 	}
-	// A node that is booting, or that is to be replaced, may report nothing.
-	if !m.InstanceID.IsNull() && node.Connected && node.State.Settled() {
+	if !holds(m.TokenID.ValueString(), node.Presence) && node.TokenID != "" && node.InstanceID == m.InstanceID.ValueString() {
+		m.TokenID = types.StringValue(node.TokenID) // the same machine, given a new token elsewhere
+	}
+	// Whatever has become of the node, the resource stays: its values may be in a machine's settings.
+	if fault := machineFault(name, m.TokenID.ValueString(), node); fault != "" {
+		resp.Diagnostics.AddWarning("The machine of node "+name+" cannot be drained", fault)
+	} else if !m.InstanceID.IsNull() && node.Connected && node.State.Settled() { // otherwise it may report nothing
 		m.describe(node)
 	}
+	resp.Diagnostics.Append(m.noteService(ctx, resp.Private, node)...)
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
-func (*readyResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+func (*readyResource) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
 	resp.State.Raw = req.Plan.Raw
-	resp.Diagnostics.Append(setImported(ctx, resp.Private, false)...)
 }
 
 func (r *readyResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
@@ -196,27 +213,33 @@ func (r *readyResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() {
 		return
 	}
-	name := m.Node.ValueString()
+	name, tokenID := m.Node.ValueString(), m.TokenID.ValueString()
+	run := r.run(name)
 	var next successor
-	if created, found := r.waits.Load(name); found {
-		next = created.(successor)
+	if created := run.waited.Load(); created != nil {
+		next = *created
 	} else if planned, _ := req.Private.GetKey(ctx, successorKey); planned != nil {
 		_ = json.Unmarshal(planned, &next) // without it the node is drained, which is safe
 	}
-	if m.InstanceID.IsNull() && next.Subject == m.subject(ctx) {
-		return // the wait is only being repeated
+	repeated := m.InstanceID.IsNull() && next.Subject == m.subject(ctx)
+	if repeated || run.vacated.Load() == tokenID {
+		return
 	}
 
 	force := m.ForceDrain.ValueBool() || next.ForceDrain || r.forceDrain
-	switch excuse, err := r.drain(ctx, m, force); {
-	case err != nil:
-		resp.Diagnostics.AddError("Cannot drain node "+name, err.Error())
-	case excuse != "":
-		resp.Diagnostics.AddWarning("Node "+name+" was not drained", excuse)
-	case next.tokenID == m.TokenID.ValueString():
+	undrained := hasFlag(ctx, req.Private, inServiceKey) || hasFlag(ctx, req.Private, exposedKey)
+	displaced := next.tokenID != "" && next.tokenID != tokenID
+	if !force && (undrained && displaced || hasFlag(ctx, req.Private, cutOffKey)) {
+		resp.Diagnostics.AddError("Cannot drain the earlier machine of node "+name, cutOffCure)
+		resp.Diagnostics.Append(setFlag(ctx, resp.Private, cutOffKey, true)...)
+		return
+	}
+	switch {
+	case !r.drain(ctx, drainOrder{name: name, tokenID: tokenID, timeout: duration(m.DrainTimeout), force: force}, &resp.Diagnostics):
+	case next.tokenID == tokenID:
 		resp.Diagnostics.AddWarning("Node "+name+" is drained", "The landfall_ready that replaces this one found the same machine. "+drainedCure)
 	default:
-		r.drains.Store(name, m.subject(ctx))
+		run.drainedSubject.Store(new(m.subject(ctx)))
 	}
 }
 
@@ -233,5 +256,4 @@ func (r *readyResource) ImportState(ctx context.Context, req resource.ImportStat
 	}
 	m.describe(node)
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
-	resp.Diagnostics.Append(setImported(ctx, resp.Private, true)...)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-type userDataSource struct{}
+type userDataSource struct{ *controller }
 
 type userDataModel struct {
 	Content types.String `tfsdk:"content"`
@@ -22,11 +22,11 @@ type userDataModel struct {
 	Strict  types.Bool   `tfsdk:"strict"`
 }
 
-func (userDataSource) Metadata(_ context.Context, _ datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+func (*userDataSource) Metadata(_ context.Context, _ datasource.MetadataRequest, resp *datasource.MetadataResponse) {
 	resp.TypeName = "landfall_user_data"
 }
 
-func (userDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
+func (*userDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Checks user-data with the agent's own reader, and gives it back.\n\n" +
 			"An error fails the plan, with its line and column. Content that is not known until apply is checked then, before whatever uses it is made. " +
@@ -39,29 +39,39 @@ func (userDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp
 	}
 }
 
+func (s *userDataSource) Configure(_ context.Context, req datasource.ConfigureRequest, _ *datasource.ConfigureResponse) {
+	s.controller, _ = req.ProviderData.(*controller) // nil while validating
+}
+
 // ValidateConfig finds the errors of a read that is put off until apply by depends_on alone.
-func (userDataSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
+func (s *userDataSource) ValidateConfig(ctx context.Context, req datasource.ValidateConfigRequest, resp *datasource.ValidateConfigResponse) {
 	var m userDataModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); !resp.Diagnostics.HasError() && req.Config.Raw.IsFullyKnown() {
-		resp.Diagnostics.Append(m.check(ctx).Errors()...)
+		resp.Diagnostics.Append(s.check(ctx, m).Errors()...)
 	}
 }
 
-func (userDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
+func (s *userDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	var m userDataModel
 	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); !resp.Diagnostics.HasError() {
-		resp.Diagnostics.Append(m.check(ctx)...)
+		resp.Diagnostics.Append(s.check(ctx, m)...)
 		resp.State.Raw = req.Config.Raw
 	}
 }
 
-func (m userDataModel) check(ctx context.Context) diag.Diagnostics {
-	_, findings := userdata.Load(ctx, userdata.Input{
+func (s *userDataSource) check(ctx context.Context, m userDataModel) diag.Diagnostics {
+	config, findings := userdata.Load(ctx, userdata.Input{
 		UserData: []byte(m.Content.ValueString()), Preview: true,
 		Image:    userdata.Image{Distro: userdata.NamedDistro(cmp.Or(m.Distro.ValueString(), "debian"))},
 		Instance: userdata.Instance{Platform: "nocloud", ID: "example-id", Hostname: "example", Region: "example-region", Zone: "example-zone"},
 	})
-	return diagnose("user-data", findings, m.Strict.ValueBool())
+	diags := diagnose("user-data", findings, m.Strict.ValueBool())
+	if s.controller != nil && s.secretMissing.Load() && !diags.HasError() {
+		if link := config.Landfall.Controller; link.IsSet() && link.Token == "" && link.TokenFile == "" {
+			diags.AddError("The user-data has no join token", "A token was imported without its secret, and user-data that lacks it would replace its machine. "+wholeTokenCure)
+		}
+	}
+	return diags
 }
 
 // diagnose ties no diagnostic to the attribute: Terraform would quote its source,

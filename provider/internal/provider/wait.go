@@ -28,7 +28,7 @@ const (
 
 const (
 	drainedCure = `If that machine is to stay, use "landfall-controller resume", or restart it. ` + tokenCure
-	tokenCure   = "A new machine needs a new token, so put whatever replaces the machine in the triggers of its landfall_node."
+	tokenCure   = "A new machine needs a new token, so replace its landfall_node with -replace, and put whatever replaces the machine in that resource's triggers."
 )
 
 // readiness says whether a wait is over, and with what error it ends, now or when time runs out.
@@ -66,6 +66,9 @@ func (c *controller) await(ctx context.Context, name string, timeout time.Durati
 			if over, reason = readiness(node, time.Since(began)); over {
 				return node, reason
 			}
+			if c.expectsInVain(ctx, node) {
+				return node, errors.New(explain(node) + "\n" + tokenCure)
+			}
 		case api.Transient(err), gone(err): // a group's machine has no name until it joins
 			said.log(ctx, err.Error(), err.Error())
 			if reason = err; last.Name != "" {
@@ -81,6 +84,16 @@ func (c *controller) await(ctx context.Context, name string, timeout time.Durati
 		// An answer that came at once must not be asked for again at once.
 		_ = retry.Sleep(ctx, min(pollEvery/4-time.Since(asked), left)) // the next call sees that ctx has ended
 	}
+}
+
+// expectsInVain reports whether the token that a node waits for can admit no machine.
+// The code alone may be that of an earlier machine, which is being refused.
+func (c *controller) expectsInVain(ctx context.Context, node registry.Detail) bool {
+	if node.State != status.Expected || (node.Code != tunnel.CodeTokenExpired && node.Code != tunnel.CodeTokenRevoked) {
+		return false
+	}
+	token, err := c.client.TokenInfo(ctx, node.ExpectedTokenID)
+	return err == nil && (token.State == "expired" || token.State == "revoked")
 }
 
 // progress logs a line when there is news, and now and then when there is none.
