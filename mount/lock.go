@@ -129,7 +129,8 @@ func checkNoWriter(d blockdev.Device) error {
 	return nil
 }
 
-// examine probes a device, having dropped what can be dropped of its cache.
+// examine probes a device, having dropped what can be dropped of its cache. Only
+// sound content is taken from what is left there.
 func examine(d blockdev.Device) (probe.Result, error) {
 	file, size, err := open(d.Path)
 	if err != nil {
@@ -137,7 +138,10 @@ func examine(d blockdev.Device) (probe.Result, error) {
 	}
 	defer file.Close()
 	_ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
-	return probe.Probe(file, size), nil
+	if found := probe.Identify(file, size); found.Doubt == 0 && found.Type != probe.TypeLUKS {
+		return found, nil
+	}
+	return examineUncached(d, probe.Probe)
 }
 
 // partitions returns the partitions in a disk's table, which the kernel then has too.

@@ -65,11 +65,11 @@ func (l *locked) prepare(ctx context.Context, d blockdev.Device, found probe.Res
 		return err
 	}
 	// mkfs run by someone else takes no lock, and may have come and gone since the probe.
-	now, err := examineUncached(d)
+	now, err := examineUncached(d, probe.Recheck)
 	if err != nil {
 		return err
 	}
-	if now.Content != found.Content || now.Doubt != found.Doubt || now.UUID != found.UUID {
+	if !isStill(now, found) {
 		return failure(Busy, "%s changed while it was being examined", d.Path)
 	}
 	if err := context.Cause(ctx); err != nil {
@@ -84,6 +84,14 @@ func (l *locked) prepare(ctx context.Context, d blockdev.Device, found probe.Res
 		return failure(FormatFailed, "cannot set up %s: %v", d.Path, err)
 	}
 	return nil
+}
+
+// isStill reports whether a recheck agrees with a probe, which may have found data
+// between the ends that the recheck reads.
+func isStill(now, found probe.Result) bool {
+	bare := now.Content == probe.Blank || now.Doubt == probe.Random
+	return now.Content == found.Content && now.Doubt == found.Doubt && now.UUID == found.UUID ||
+		bare && (found.Doubt == probe.Unrecognised || found.Doubt == probe.Unfinished)
 }
 
 // medium is an open device.

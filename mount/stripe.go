@@ -130,7 +130,7 @@ func (s Stack) startArray(ctx context.Context, used []*locked, members []member,
 
 // eraseLeftovers makes a new array blank, unless someone has put something sound on it.
 func eraseLeftovers(array blockdev.Device) error {
-	found, err := examineUncached(array)
+	found, err := examineUncached(array, probe.Probe)
 	if err != nil || found.Doubt == 0 && found.Content != probe.Blank || found.Doubt == probe.Unreadable {
 		return err
 	}

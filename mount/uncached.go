@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -13,8 +14,8 @@ import (
 
 // examineUncached probes the medium itself. The kernel may keep zeros in its cache
 // from before another machine wrote to the disk, so a write rests on this alone.
-func examineUncached(d blockdev.Device) (found probe.Result, err error) {
-	err = readUncached(d, func(r io.ReaderAt) { found = probe.Probe(r, d.Size) })
+func examineUncached(d blockdev.Device, look prober) (found probe.Result, err error) {
+	err = readUncached(d, func(r io.ReaderAt) { found = look(r, d.Size) })
 	return found, err
 }
 
@@ -25,12 +26,17 @@ func readUncached(d blockdev.Device, read func(io.ReaderAt)) error {
 	}
 	defer file.Close()
 	// O_DIRECT needs memory that starts on a page.
-	buffer, err := unix.Mmap(-1, 0, mebibyte, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	const readers, each = 8, mebibyte / 4
+	memory, err := unix.Mmap(-1, 0, readers*each, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = unix.Munmap(buffer) }()
-	read(sectorReader{file, d.SectorSize(), buffer})
+	defer func() { _ = unix.Munmap(memory) }()
+	buffers := make(chan []byte, readers)
+	for buffer := range slices.Chunk(memory, each) {
+		buffers <- buffer
+	}
+	read(sectorReader{file, d.SectorSize(), buffers})
 	return nil
 }
 
@@ -38,19 +44,21 @@ func readUncached(d blockdev.Device, read func(io.ReaderAt)) error {
 type sectorReader struct {
 	file       *os.File
 	sectorSize int64
-	buffer     []byte
+	buffers    chan []byte
 }
 
 func (r sectorReader) ReadAt(p []byte, offset int64) (n int, err error) {
+	buffer := <-r.buffers
+	defer func() { r.buffers <- buffer }()
 	for n < len(p) {
 		at := offset + int64(n)
 		skip := at % r.sectorSize
-		length := min((skip+int64(len(p)-n)+r.sectorSize-1)&^(r.sectorSize-1), int64(len(r.buffer)))
-		got, err := r.file.ReadAt(r.buffer[:length], at-skip)
+		length := min((skip+int64(len(p)-n)+r.sectorSize-1)&^(r.sectorSize-1), int64(len(buffer)))
+		got, err := r.file.ReadAt(buffer[:length], at-skip)
 		if int64(got) < length {
 			return n, cmp.Or(err, io.ErrUnexpectedEOF)
 		}
-		n += copy(p[n:], r.buffer[skip:length])
+		n += copy(p[n:], buffer[skip:length])
 	}
 	return n, nil
 }

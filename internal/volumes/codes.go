@@ -22,6 +22,7 @@ const (
 	codeHome       = "home_setup_failed"
 	codeUnguarded  = "mount_point_unguarded"
 	codeGuardKept  = "guard_kept"
+	codeRemoved    = "volume_removed"
 	codeGrow       = "grow_failed"
 	codeState      = "volume_state_damaged"
 	codeStateNewer = "volume_state_newer"

@@ -56,6 +56,10 @@ func (c *coldplug) wait(ctx context.Context) {
 	c.over.Store(ctx.Err() == nil)
 }
 
+// restAfter returns the pause that keeps a search for data, which is as much as a disk
+// can do for a second, to a small share of its time.
+func restAfter(search time.Duration) time.Duration { return min(30*search, time.Minute) }
+
 // pacer spaces out the tries at a disk: at once when a device or link appears, and
 // slowly without that. It watches only between the first failure and close, since
 // writes to /dev/null and to terminals are events too.

@@ -56,6 +56,8 @@ type fakeMachine struct {
 	mounted map[string]string // from path to id
 	guarded map[string]bool
 	tools   map[string]bool
+	// notes is the journal.
+	notes map[string]string
 	// log has a line for each change to a disk.
 	log []string
 	// share is what starting a mount unit does.
@@ -71,7 +73,7 @@ func simulate(t *testing.T, test func(*testing.T, *fakeMachine)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &fakeMachine{
 			t: t, root: resolved(t.TempDir()), disks: map[string]*fakeDisk{},
-			mounted: map[string]string{}, guarded: map[string]bool{}, failures: map[string]error{}, tools: map[string]bool{},
+			mounted: map[string]string{}, guarded: map[string]bool{}, failures: map[string]error{}, tools: map[string]bool{}, notes: map[string]string{},
 		}
 		f.write("/etc/fstab", "")
 		test(t, f)
@@ -370,8 +372,29 @@ func (f *fakeMachine) options(userData string) Options {
 
 // start begins a boot, with nothing mounted.
 func (f *fakeMachine) start(o Options, changes ...func(*system)) running {
-	f.with(func() { f.log, f.volumes, f.warnings = nil, nil, nil; clear(f.mounted) })
-	o.StateDir = f.root + "/state"
+	f.with(func() { clear(f.mounted) })
+	check(f.t, os.RemoveAll(f.root+"/run"))
+	return f.replace(o, changes...)
+}
+
+type fakeJournal struct {
+	*fakeMachine
+	instance string
+}
+
+func (j fakeJournal) Note(name string) (text string, err error) {
+	j.with(func() { text, err = j.notes[j.instance+name], j.failures["journal"] })
+	return text, err
+}
+
+func (j fakeJournal) SetNote(name, text string) error {
+	return j.act("journal", name, func() { j.notes[j.instance+name] = text })
+}
+
+// replace starts a Manager in the present boot.
+func (f *fakeMachine) replace(o Options, changes ...func(*system)) running {
+	f.with(func() { f.log, f.volumes, f.warnings = nil, nil, nil })
+	o.StateDir, o.Journal = f.root+"/state", fakeJournal{f, o.InstanceID}
 	o.Report = func(volumes []status.Volume) { f.with(func() { f.volumes = slices.Clone(volumes) }) }
 	o.Warn = func(w status.Warning) { f.with(func() { f.warnings = append(f.warnings, w) }) }
 	o.Withdraw = func(w status.Warning) {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/durable"
 )
 
 // Guard makes the mount points of required volumes unwritable, and has systemd
@@ -14,14 +16,14 @@ import (
 // wrong here is a warning, since it must not keep a volume from being mounted.
 func (m *Manager) Guard(ctx context.Context) {
 	if m.state.isNewer() {
-		m.warn(codeStateNewer, "%v, and is kept for it; overwrite: true is off until that release is back", m.state.unusable)
+		m.warn(codeStateNewer, "%v, and is kept for it; overwrite: true is off for this instance", m.state.unusable)
 	} else if m.state.unusable != nil {
 		m.warn(codeState, "%v, and is started afresh; overwrite: true is off for this instance", m.state.unusable)
 	}
 	m.leaveFormer()
+	m.noteBootVolumes()
 	if len(m.volumes) > 0 {
 		m.save(func(s *stored) {
-			s.enter(m.options.InstanceID)
 			for _, v := range m.volumes {
 				r := s.record(v.Path)
 				r.Name, r.Guarded = v.Name, r.Guarded || v.Required
@@ -74,10 +76,39 @@ func (m *Manager) warnHidden(v *volume, files []string) {
 	}
 }
 
-// leaveFormer deals with volumes that an earlier boot had and this configuration lacks.
+// bootVolumesPath lists the mount points that any configuration has had in this boot.
+const bootVolumesPath = "/run/landfall/volumes"
+
+func (m *Manager) bootVolumes() []string {
+	text, _ := os.ReadFile(m.system.path(bootVolumesPath))
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+}
+
+func (m *Manager) noteBootVolumes() {
+	paths := m.bootVolumes()
+	known := len(paths)
+	for _, v := range m.volumes {
+		if !slices.Contains(paths, v.Path) {
+			paths = append(paths, v.Path)
+		}
+	}
+	if len(paths) > known {
+		m.warnIf(durable.WriteFile(m.system.path(bootVolumesPath), []byte(strings.Join(paths, "\n")), 0o600), "volumes of this boot", codeNotWritten)
+	}
+}
+
+// leaveFormer deals with volumes that an earlier configuration had and this one lacks.
 func (m *Manager) leaveFormer() {
+	ofThisBoot := m.bootVolumes()
 	for _, r := range m.state.except(m.volumes) {
-		if m.complete {
+		if m.complete && slices.Contains(ofThisBoot, r.Path) {
+			// What runs now was started with the volume, and would write to the root disk without it.
+			if m.system.isMounted(r.Path) {
+				m.warn(codeRemoved, "the configuration no longer has volume %s; %s stays mounted until a drain or a reboot", r.Name, r.Path)
+			} else if r.Guarded {
+				m.warn(codeRemoved, "the configuration no longer has volume %s; %s stays unwritable until a reboot", r.Name, r.Path)
+			}
+		} else if m.complete {
 			if m.system.forget(r) == nil {
 				m.save(func(s *stored) {
 					s.Volumes = slices.DeleteFunc(s.Volumes, func(other record) bool { return other.Path == r.Path })

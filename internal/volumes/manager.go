@@ -37,8 +37,8 @@ type Options struct {
 	// then, and if it is not Partial, is anything formatted, partitioned or grown, or
 	// a volume that it no longer names left unmounted and its guard lifted.
 	ConfigValid bool
-	// Provisioned says that cloud-init has set this instance up, so that
-	// `overwrite: true` has had its one turn.
+	// Provisioned says that cloud-init or another Manager has set this instance up, so
+	// that `overwrite: true` has had its chance, for good.
 	Provisioned bool
 	// StateDir is this package's own folder.
 	StateDir string
@@ -61,19 +61,20 @@ type Manager struct {
 	options Options
 	system  *system
 	// complete is set when no part of the configuration is missing.
-	complete bool
-	state    *state
-	setups   *setups
-	coldplug *coldplug
-	volumes  []*volume
+	complete   bool
+	state      *state
+	setups     *setups
+	overwrites *overwrites
+	coldplug   *coldplug
+	volumes    []*volume
 
 	mutex sync.Mutex
 	// changed is closed, and replaced, whenever anything under mutex changes.
 	changed chan struct{}
 	// warnings holds the present warning of each topic.
-	warnings      map[string]status.Warning
-	accountsExist bool
-	rootGrown     bool
+	warnings               map[string]status.Warning
+	accountsExist          bool
+	rootGrown, useRecorded bool
 }
 
 // volume is a Volume and where it stands.
@@ -115,6 +116,7 @@ func newManager(options Options, sys *system) *Manager {
 		m.volumes = append(m.volumes, v)
 	}
 	m.setups = newSetups(m)
+	m.overwrites = &overwrites{manager: m, seen: map[string]bool{}}
 	return m
 }
 
@@ -139,6 +141,12 @@ func (m *Manager) Run(ctx context.Context) {
 	for i := range m.setups.all {
 		workers.Go(func() { m.setups.carryOut(ctx, i) })
 	}
+	workers.Go(func() {
+		if err := m.overwrites.record(ctx); ctx.Err() == nil {
+			m.warnIf(err, "use of the disks", codeNotWritten)
+		}
+		m.update(func() { m.useRecorded = true })
+	})
 	firstTries, tried := context.WithCancel(ctx)
 	defer tried()
 	workers.Go(func() { m.coldplug.wait(firstTries) })
@@ -167,6 +175,7 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 	stopped := make(chan struct{})
 	go func() {
+		m.overwrites.close() // nobody watches for disks from here on
 		workers.Wait()
 		close(stopped)
 	}()
@@ -180,7 +189,7 @@ func (m *Manager) Run(ctx context.Context) {
 // has been mounted or refused.
 func (m *Manager) Settle(ctx context.Context) error {
 	return m.await(ctx, func() bool {
-		return m.rootGrown && m.setups.settled() && !slices.ContainsFunc(m.volumes, func(v *volume) bool { return !v.tried })
+		return m.rootGrown && (m.useRecorded || len(m.setups.overwriting()) == 0) && m.setups.settled() && !slices.ContainsFunc(m.volumes, func(v *volume) bool { return !v.tried })
 	})
 }
 
@@ -223,8 +232,8 @@ func (m *Manager) Unmount(ctx context.Context, force bool) error {
 		}
 	}
 	for i, r := range former {
-		if r.UUID != "" && m.system.isMounted(r.Path) {
-			workers.Go(func() { failures[len(m.volumes)+i] = m.unmountStack(ctx, r.volume(), force) })
+		if (r.UUID != "" || r.Guarded) && m.system.isMounted(r.Path) {
+			workers.Go(func() { failures[len(m.volumes)+i] = m.unmountFormer(ctx, r, force) })
 		}
 	}
 	workers.Wait()
@@ -255,6 +264,24 @@ func (m *Manager) unmount(ctx context.Context, v *volume, force bool) error {
 	}
 	if v.above == nil {
 		m.guard(v)
+	}
+	return nil
+}
+
+func (m *Manager) unmountFormer(ctx context.Context, r record, force bool) (err error) {
+	if r.UUID != "" {
+		err = m.unmountStack(ctx, r.volume(), force)
+	} else {
+		err = m.system.unmount(ctx, "", r.Path, force)
+	}
+	if err != nil {
+		return fmt.Errorf("volume %s: %w", r.Name, err)
+	}
+	// One that was found mounted has had no guard. One that lay on another volume has no mount point now.
+	if _, err := os.Stat(r.Path); err == nil && r.Guarded {
+		if _, err := m.system.guard(r.Path); err != nil {
+			m.warn(codeUnguarded, "volume %s: %v", r.Name, err)
+		}
 	}
 	return nil
 }

@@ -61,13 +61,11 @@ func TestConfigurationThatWasPartlyReadChangesNoDisk(t *testing.T) {
 					boot.stop()
 				}
 
-				// What was skipped has not lost its turn.
+				// The disks have been in use since, so only what is blank is formatted.
 				f.boot(options("#cloud-config\n{}", "", ""))
-				f.wantLog("partition", "partition table")
+				f.wantLog("partition format", "format new")
 				f.wantVolume("new", status.Mounted, "")
-				if f.wantWarnings(codeReplaced); f.disks["data"].content.UUID != "new-data" {
-					t.Error("the whole configuration did not format the disk")
-				}
+				wantText(t, f.wantWarnings(codeKept), "table holds ext4", "only when a new instance first sees a disk")
 			})
 		})
 	}

@@ -15,7 +15,7 @@ import (
 
 // setup is an entry of disk_setup or fs_setup, or a swap entry of mounts.
 type setup struct {
-	// key names the entry in the state and in warnings.
+	// key names the entry in warnings.
 	key, id, label string
 	overwrite      bool
 	// destructive is set if it may format or partition, and file if id is not a device.
@@ -26,7 +26,9 @@ type setup struct {
 	apply func(ctx context.Context, consent mount.Consent) (note string, err error)
 
 	// The rest is under Manager.mutex.
-	applied, done bool
+	done bool
+	// met is set once its disk has been seen, which ends its chance to overwrite.
+	met bool
 	// tried is set after the first try, and settled once the boot need not wait for another.
 	tried, settled bool
 	note           string

@@ -39,13 +39,13 @@ func newSetups(m *Manager) *setups {
 			s.all = append(s.all, m.swapping(swap))
 		}
 	}
-	// Two entries for one disk, as with partition: auto, each have their own turn.
+	// Two entries for one disk, as with partition: auto, each have their own warnings.
 	seen := map[string]int{}
 	for _, job := range s.all {
 		if seen[job.key]++; seen[job.key] > 1 {
 			job.key += fmt.Sprintf(" (%d)", seen[job.key])
 		}
-		// What was not read may have turned it off. It keeps its turn for a later boot.
+		// What was not read may have turned it off.
 		job.skipped = job.destructive && !m.complete
 		job.done = job.skipped
 	}
@@ -61,6 +61,11 @@ func tried(jobs []*setup) bool {
 	return !slices.ContainsFunc(jobs, func(job *setup) bool { return !job.tried })
 }
 
+// overwriting returns the entries that have overwrite: true.
+func (s *setups) overwriting() []*setup {
+	return slices.DeleteFunc(slices.Clone(s.all), func(job *setup) bool { return !job.overwrite })
+}
+
 // snapshot returns an entry as it stands.
 func (s *setups) snapshot(job *setup) setup {
 	s.mutex.Lock()
@@ -71,7 +76,7 @@ func (s *setups) snapshot(job *setup) setup {
 // carryOut tries one entry until it is done, whether or not a volume needs it.
 func (s *setups) carryOut(ctx context.Context, i int) {
 	job := s.all[i]
-	if job.skipped && s.state.firstTurn(s.options.InstanceID, job.key) {
+	if job.skipped {
 		s.warn(codeSkipped, "%s was skipped, because %s", job.key, s.incomplete())
 	}
 	if s.await(ctx, func() bool { return tried(s.all[:i]) }) != nil {
@@ -79,6 +84,9 @@ func (s *setups) carryOut(ctx context.Context, i int) {
 	}
 	giveUp := func(err error) {
 		if !s.snapshot(job).settled {
+			if job.overwrite {
+				s.overwrites.seeAll()
+			}
 			s.warnAbout(job.key, string(codeOf(err)), "%s was not done at boot: %v", job.key, err)
 		}
 		s.update(func() { job.tried, job.settled = true, true })
@@ -186,7 +194,7 @@ func (s *setups) runDisk(ctx context.Context, disk string) {
 		}
 		if its, err := s.diskOfJob(job); err == nil && its == disk {
 			err := s.try(ctx, job, s.all[:i])
-			s.update(func() { job.done, job.err = err == nil, err })
+			s.update(func() { job.done, job.err, job.met = err == nil, err, true })
 		}
 	}
 }
@@ -198,30 +206,32 @@ func (s *setups) try(ctx context.Context, job *setup, earlier []*setup) error {
 			return err
 		}
 	}
-	if !s.snapshot(job).applied {
-		consent := s.consent()
-		consent.Overwrite = job.overwrite && !s.options.Provisioned && s.state.firstTurn(s.options.InstanceID, job.key)
-		note, err := job.apply(ctx, consent)
-		switch codeOf(err) {
-		case "":
-		case mount.Protected:
-			s.warn(string(mount.Protected), "%s: %v", job.key, err)
-		case mount.FormatFailed:
-			if failure, _ := errors.AsType[*mount.Error](err); failure.Program == "" {
-				s.update(func() { job.retryAt = time.Now().Add(formatRetry) })
-			}
-			return err
-		default:
-			return err
+	consent, now := s.consent(), s.snapshot(job)
+	// Until the entry is settled the boot waits, so nothing has used the disk between two tries.
+	consent.Overwrite = job.overwrite && (!now.settled || !now.met) && s.overwrites.allows(job.id, now.settled)
+	began := time.Now()
+	note, err := job.apply(ctx, consent)
+	pause := restAfter(time.Since(began))
+	switch failure, _ := errors.AsType[*mount.Error](err); codeOf(err) {
+	case "":
+	case mount.Protected:
+		s.warn(string(mount.Protected), "%s: %v", job.key, err)
+	case mount.FormatFailed, mount.UnknownContent:
+		if failure.Code == mount.FormatFailed {
+			pause = formatRetry
 		}
-		s.update(func() { job.applied, job.note = true, note })
-		if note != "" {
-			s.warn(codeKept, "%s: %s", job.key, note)
+		if failure.Program == "" {
+			s.update(func() { job.retryAt = time.Now().Add(pause) })
 		}
-	}
-	// Until this is on disk nothing may be put on the device: the next boot would overwrite it again.
-	if err := s.state.recordTurn(s.options.InstanceID, job.key); job.overwrite {
 		return err
+	default:
+		return err
+	}
+	if note != "" && job.overwrite && !consent.Overwrite {
+		note += "; overwrite: true acts only when a new instance first sees a disk"
+	}
+	if s.update(func() { job.note = note }); note != "" {
+		s.warn(codeKept, "%s: %s", job.key, note)
 	}
 	return nil
 }

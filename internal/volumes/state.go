@@ -19,12 +19,10 @@ const stateVersion = 1
 type stored struct {
 	Version int      `json:"version"`
 	Volumes []record `json:"volumes"`
-	// SetUp lists the disk_setup and fs_setup entries that Instance has carried out.
-	// Overwriting is allowed only the first time.
-	Instance string   `json:"instance"`
-	SetUp    []string `json:"set_up"`
-	// Lost is set when an earlier list was damaged: any entry may have been on it.
-	Lost bool `json:"lost,omitempty"`
+	// Instance, or with Lost alone any instance, may have used its disks, and the journal
+	// does not say so yet: it could not be written, or the first release kept that here.
+	Instance string `json:"instance,omitempty"`
+	Lost     bool   `json:"lost,omitempty"`
 }
 
 // record is what outlasts a boot of a volume that the configuration has named.
@@ -105,14 +103,12 @@ func (s *stored) record(path string) *record {
 	return &s.Volumes[i]
 }
 
-// enter starts the list of setups afresh on a new instance.
-func (s *stored) enter(instance string) {
-	if s.Instance != "" && instance != "" && s.Instance != instance {
-		s.SetUp, s.Lost = nil, false
-	}
-	if instance != "" {
-		s.Instance = instance
-	}
+func (s *stored) dropUse() { s.Instance, s.Lost = "", false }
+
+func (s *state) saysUsed(instance string) bool {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.stored.Instance == instance || s.stored.Instance == "" && s.stored.Lost
 }
 
 func (s *state) volume(path string) record {
@@ -144,21 +140,4 @@ func (s *state) lastMounted() []Volume {
 		}
 	}
 	return volumes
-}
-
-// firstTurn reports whether an instance is known not to have carried out a setup yet.
-func (s *state) firstTurn(instance, key string) bool {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	current := s.stored
-	current.enter(instance)
-	return !current.Lost && !slices.Contains(current.SetUp, key)
-}
-
-func (s *state) recordTurn(instance, key string) error {
-	return s.edit(func(s *stored) {
-		if s.enter(instance); !slices.Contains(s.SetUp, key) {
-			s.SetUp = append(s.SetUp, key)
-		}
-	})
 }

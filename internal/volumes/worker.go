@@ -53,7 +53,7 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 	pace := w.newPacer(w.Required)
 	defer pace.close()
 	for w.awaitAbove(ctx) && w.acquire(ctx) {
-		coldplugged := w.coldplug.over.Load()
+		coldplugged, began := w.coldplug.over.Load(), time.Now()
 		err := w.newStallDetector(w.disks).during(ctx, func(err error) { w.failed(err, false, nil) }, func() error {
 			err := w.try(ctx)
 			if err == nil {
@@ -62,6 +62,7 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 			return err
 		})
 		w.release()
+		took := time.Since(began)
 		if ctx.Err() != nil || err == nil {
 			return ctx.Err() == nil
 		}
@@ -82,11 +83,32 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 		w.failed(err, early, missing)
 		if missing != nil && (missing.supplied != nil || code == mount.MountFailed) || lacking && !w.OnDisk {
 			w.awaitSupply(ctx, missing)
+		} else if code == mount.NoFilesystem || code == mount.UnknownContent {
+			w.awaitContent(ctx, restAfter(took), func() { pace.pause(ctx, code, early) })
 		} else {
 			pace.pause(ctx, code, early)
 		}
 	}
 	return false
+}
+
+// awaitContent pauses for at least rest, unless the volume's devices get a signature.
+func (w *worker) awaitContent(ctx context.Context, rest time.Duration, pause func()) {
+	stack, _ := w.stack(w.Volume)
+	until := time.Now().Add(rest)
+	pause()
+	_ = retry.Poll(ctx, time.Second, time.Until(until), func() bool {
+		return slices.ContainsFunc(append([]string{w.opened.ID}, stack.Devices...), func(id string) bool {
+			device, err := w.system.find(id)
+			if err != nil {
+				return id != ""
+			}
+			content, _ := w.system.identify(device.Path)
+			only, _ := w.system.find(partitionID(id, "1"))
+			inside, _ := w.system.identify(only.Path)
+			return content.Kind == mount.Filesystem || inside.Kind == mount.Filesystem
+		})
+	})
 }
 
 // failed reports a try that has not mounted the volume. An early one does not count.
@@ -184,6 +206,9 @@ func (w *worker) mountDisk(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := w.overwrites.record(ctx); err != nil {
+		return err
+	}
 	if w.complete && allShown && !w.lost && !w.system.isMounted(w.Path) {
 		stack.Format = w.Format
 	}
@@ -246,6 +271,9 @@ func (w *worker) afterMount(ctx context.Context) {
 	if w.OnDisk {
 		w.holdUntilShutdown(ctx, w.volume, w.disk.Path)
 		w.recordMount()
+		if len(w.setups.overwriting()) > 0 {
+			w.overwrites.see(w.overwrites.namesOf(w.disk.Device))
+		}
 	}
 	w.findFresh()
 	w.resolve("absence of " + w.Path)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"sync"
 )
 
 // Region is a range of bytes on a device.
@@ -11,25 +12,24 @@ type Region struct{ Offset, Size int64 }
 
 const (
 	page = 4 * kib
-	// Devices up to this size are read whole.
-	readWhole = 64 * mib
-	// The head takes in a first partition's superblock and LUKS2's second header;
-	// the tail, GPT's backup and the labels of RAID and ZFS.
-	headSize = 4*mib + 64*kib
-	tailSize = 1 * mib
+	// The head takes in the first partition as any tool lays it out, and the data of LUKS,
+	// LVM and RAID; the tail, GPT's backup and the labels of RAID and ZFS.
+	headSize, tailSize = 64*mib + startSize, 2 * mib
+	// startSize takes in the first superblock of every known format.
+	startSize = 68 * kib
 	// Spread samples fall where XFS starts its allocation groups, and catch
 	// formats that nothing here knows.
 	spreadSamples = 64
+	// A sample is read in pieces, several at a time, since a cloud disk is slow to answer each.
+	pieceSize, piecesAtOnce = 256 * kib, 8
 )
 
 // Regions returns the places that must be zero for a device to be blank, in order.
+// They come to about a second of a disk that does 3,000 requests and 125 MB in that time.
 func Regions(size int64) []Region {
-	if size <= readWhole {
-		return []Region{{0, size}}
-	}
 	var regions []Region
 	add := func(offset, length int64) {
-		start, end := offset&^(page-1), min((offset+length+page-1)&^(page-1), size)
+		start, end := max(offset, 0)&^(page-1), min((offset+length+page-1)&^(page-1), size)
 		if start < end {
 			regions = append(regions, Region{start, end - start})
 		}
@@ -44,7 +44,39 @@ func Regions(size int64) []Region {
 		add(offset+mib, page) // in a first partition whose table is lost
 		add(offset-mib, page) // of a whole disk, on which this partition was then laid
 	}
+	// Partitions start on a whole MiB, and those for booting end early.
+	for offset := int64(64 * mib); offset <= 1200*mib; offset += mib {
+		add(offset, 2*page)
+	}
+	for _, offset := range roundOffsets(size) {
+		add(offset, startSize)
+		add(offset+mib, startSize) // behind a first partition of that size
+	}
 	return merged(regions)
+}
+
+// roundOffsets returns the places and sizes that people choose for partitions.
+func roundOffsets(size int64) []int64 {
+	var offsets []int64
+	for _, mebibytes := range []int64{100, 128, 200, 250, 256, 300, 500, 512, 1000, 1536, 2000} {
+		offsets = append(offsets, mebibytes*mib)
+	}
+	for gibibytes := int64(1); gibibytes <= 64; gibibytes++ {
+		offsets = append(offsets, gibibytes*gib)
+	}
+	for _, gibibytes := range []int64{80, 100, 128, 150, 200, 250, 256, 300, 400, 500, 512, 1000, 1024, 2048} {
+		offsets = append(offsets, gibibytes*gib)
+	}
+	for _, percent := range []int64{5, 10, 15, 20, 25, 30, 33, 35, 40, 45, 50, 55, 60, 65, 66, 70, 75, 80, 85, 90, 95} {
+		offsets = append(offsets, (size*percent/100)&^(mib-1))
+	}
+	return offsets
+}
+
+// ends returns the part of the Regions where someone who has only just begun would have written.
+func ends(size int64) []Region {
+	head, tail := min(4*mib+startSize, size), max(size-mib, 0)&^(page-1)
+	return merged([]Region{{0, head}, {tail, size - tail}})
 }
 
 // Unwritten reports whether a device is proved blank from an offset on, but for one
@@ -54,7 +86,7 @@ func Unwritten(r io.ReaderAt, size, offset int64, except Region) bool {
 		return false
 	}
 	d := &disk{r: masked{io.NewSectionReader(r, offset, size-offset), except}, size: size - offset}
-	fill, _ := sample(d)
+	fill, _ := sample(d, Regions(d.size))
 	return fill == zeros && d.err == nil
 }
 
@@ -74,6 +106,9 @@ func (m masked) ReadAt(p []byte, offset int64) (int, error) {
 
 func merged(regions []Region) []Region {
 	slices.SortFunc(regions, func(a, b Region) int { return cmp.Compare(a.Offset, b.Offset) })
+	if len(regions) == 0 {
+		return nil
+	}
 	out := regions[:1]
 	for _, r := range regions[1:] {
 		if last := &out[len(out)-1]; r.Offset <= last.Offset+last.Size {
@@ -133,19 +168,30 @@ const (
 	mixed
 )
 
-// sample says what fills the Regions, and where the first bytes that are not zero lie.
-func sample(d *disk) (fill filling, firstByte int64) {
-	const step = 256 * kib
-	buffer := make(block, step)
-	for _, region := range Regions(d.size) {
-		for offset, end := region.Offset, region.Offset+region.Size; offset < end; offset += step {
-			chunk := buffer[:min(step, end-offset)]
-			if d.fill(chunk, offset); d.err != nil {
-				return mixed, offset
+// sample says what fills some regions, and where the first bytes that are not zero lie.
+func sample(d *disk, regions []Region) (fill filling, firstByte int64) {
+	var pieces []Region
+	for _, region := range regions {
+		for offset, end := region.Offset, region.Offset+region.Size; offset < end; offset += pieceSize {
+			pieces = append(pieces, Region{offset, min(pieceSize, end-offset)})
+		}
+	}
+	buffer := make(block, piecesAtOnce*pieceSize)
+	for batch := range slices.Chunk(pieces, piecesAtOnce) {
+		var readers [piecesAtOnce]disk
+		var reading sync.WaitGroup
+		for i, piece := range batch {
+			readers[i] = *d
+			reading.Go(func() { readers[i].fill(buffer[i*pieceSize:][:piece.Size], piece.Offset) })
+		}
+		reading.Wait()
+		for i, piece := range batch {
+			if d.err = readers[i].err; d.err != nil {
+				return mixed, piece.Offset
 			}
-			for at := 0; at < len(chunk); at += page {
-				b := chunk[at:min(at+page, len(chunk))]
-				if offset+int64(at) == IntentOffset(d.size) && intentUUID(b) != "" {
+			for at := int64(0); at < piece.Size; at += page {
+				b := buffer[i*pieceSize:][at:min(at+page, piece.Size)]
+				if piece.Offset+at == IntentOffset(d.size) && intentUUID(b) != "" {
 					continue
 				}
 				switch kind := fillingOf(b); {
@@ -154,7 +200,7 @@ func sample(d *disk) (fill filling, firstByte int64) {
 				case fill == random && kind != random:
 					return mixed, 0
 				case fill != kind:
-					return mixed, offset + int64(at)
+					return mixed, piece.Offset + at
 				}
 			}
 		}

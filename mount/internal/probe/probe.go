@@ -107,7 +107,14 @@ func Identify(r io.ReaderAt, size int64) Result {
 }
 
 // Probe is Identify, and where that finds nothing sound, the proof of blankness.
-func Probe(r io.ReaderAt, size int64) Result {
+// It reads from several goroutines at once.
+func Probe(r io.ReaderAt, size int64) Result { return probeAt(r, size, Regions) }
+
+// Recheck is Probe on the ends of a device alone. It shows whether what Probe has
+// found is still so, and proves nothing by itself.
+func Recheck(r io.ReaderAt, size int64) Result { return probeAt(r, size, ends) }
+
+func probeAt(r io.ReaderAt, size int64, regions func(size int64) []Region) Result {
 	result := Identify(r, size)
 	// cryptsetup writes a sound header first, and adds the key later.
 	if result.Type == TypeLUKS && HasIntent(r, size) && Unwritten(r, size, result.DataOffset, Region{}) {
@@ -120,7 +127,7 @@ func Probe(r io.ReaderAt, size int64) Result {
 		return doubt(Unreadable, "no medium, or a size of zero")
 	}
 	d := &disk{r: r, size: size}
-	fill, firstByte := sample(d)
+	fill, firstByte := sample(d, regions(size))
 	backups := backupSuperblocks(d)
 	ours := unfinished(d, result, backups)
 	switch {

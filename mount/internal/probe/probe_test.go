@@ -121,12 +121,35 @@ func TestBlankNeedsEveryRegionRead(t *testing.T) {
 			t.Errorf("with a read error at %d: got %+v", at, got)
 		}
 	}
-	var total int64
-	for _, region := range Regions(size) {
-		total += region.Size
+}
+
+func TestTheProofIsASecondOfACloudDisk(t *testing.T) {
+	for _, size := range []int64{gib, 20 * gib, 300 * gib, 16384 * gib} {
+		var total, requests int64
+		for _, region := range Regions(size) {
+			total, requests = total+region.Size, requests+(region.Size+pieceSize-1)/pieceSize
+		}
+		if total > 125e6 || requests > 2500 {
+			t.Errorf("of %d bytes the proof reads %d, in %d requests", size, total, requests)
+		}
 	}
-	if total > 10*mib {
-		t.Errorf("the proof reads %d bytes", total)
+}
+
+func TestDataIsFoundWhereItReallyStarts(t *testing.T) {
+	const size = 20 * gib
+	for _, at := range []int64{8 * mib, 16 * mib, 63 * mib, 101 * mib, 129 * mib, 513 * mib, gib + mib, 3 * gib, 7*gib + mib, size * 30 / 100} {
+		for _, name := range []string{"xfs", "ext4", "btrfs"} {
+			image := testimage.Blank(size).Overlay(at, testimage.Get(t, name).Resize(mib))
+			if got := Probe(image, size); got.Content != Unknown {
+				t.Errorf("%s at %d MiB, without its table, is %s", name, at/mib, got.Content)
+			}
+		}
+	}
+	for _, at := range []int64{10 * mib, 37*mib + 123, 700*mib + 123} {
+		image := testimage.Blank(size).Put(at, bytes.Repeat([]byte("record\n"), 2*mib/7))
+		if got := Probe(image, size); got.Doubt != Unrecognised {
+			t.Errorf("records at byte %d: got %+v", at, got)
+		}
 	}
 }
 
