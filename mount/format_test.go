@@ -356,7 +356,26 @@ func TestZerosInTheCacheAreNotTakenForABlankDisk(t *testing.T) {
 	check(t, err)
 	defer func() { check(t, unix.Munmap(cached)) }()
 	filled.Write(t, d.backing)
-	_, _, err = Format(t.Context(), d.id, FormatOptions{Type: "ext4"})
-	wantError(t, err, Busy, "changed")
+	if content, made, err := Format(t.Context(), d.id, FormatOptions{Type: "ext4"}); made || err != nil || content.Kind != Filesystem {
+		t.Errorf("got %+v, made %v, %v", content, made, err)
+	}
 	d.wantUnchanged(filled)
+}
+
+func TestDataBehindAZeroedHeadIsNotFormatted(t *testing.T) {
+	const size = 20 << 30
+	d := newDisk(t, "disk", testimage.Blank(mib))
+	for _, image := range []*testimage.Image{
+		testimage.Blank(size).Overlay(16*mib, testimage.Get(t, "xfs").Resize(mib)),
+		testimage.Blank(size).Put(10*mib, []byte(strings.Repeat("a record\n", 12*mib/9))),
+	} {
+		d.load(image)
+		_, _, err := Format(t.Context(), d.id, FormatOptions{Type: "ext4"})
+		wantError(t, err, UnknownContent, "unrecognised data")
+		d.wantUnchanged(image)
+	}
+	_, made, err := Format(t.Context(), d.id, FormatOptions{Type: "xfs", Consent: Consent{Overwrite: true}})
+	if !made || err != nil {
+		t.Errorf("with overwrite, made: %v, %v", made, err)
+	}
 }

@@ -155,10 +155,10 @@ func checkNotRoot(d blockdev.Device, fsType string) error {
 }
 
 // vacate clears a mount point of a mount whose disk has been pulled out, and fails
-// if anything else is mounted there.
+// if anything else is mounted there, but for the tmpfs that many images keep at /tmp.
 func vacate(path string) error {
 	present, err := mountedAt(path)
-	if present == nil {
+	if present == nil || present.Mountpoint == "/tmp" && present.FSType == "tmpfs" {
 		return err
 	}
 	d, exists := blockdev.ByNumber(deviceOf(present))
@@ -166,7 +166,7 @@ func vacate(path string) error {
 		return failure(Busy, "%s (%s) is already mounted at %s; unmount it", present.Source, present.FSType, path)
 	}
 	// Nothing can be flushed to a disk that is gone, so detaching lazily loses nothing more.
-	return unix.Unmount(present.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	return errors.Join(Uncover(path), unix.Unmount(present.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW))
 }
 
 // checkFilesystem does what must be done to a filesystem before it is mounted.

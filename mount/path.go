@@ -109,8 +109,8 @@ func openPath(path string, create bool) (*os.File, error) {
 	return p.open()
 }
 
-// mountedAt returns the mount that shows at a path, or nil.
-func mountedAt(path string) (*mountinfo.Info, error) {
+// topMountAt returns the mount that shows at a path, or nil.
+func topMountAt(path string) (*mountinfo.Info, error) {
 	p, err := locate(path, false)
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil

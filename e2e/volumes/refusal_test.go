@@ -5,6 +5,7 @@ package volumes
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
@@ -94,6 +95,7 @@ landfall:
 	m := r.Boot(spec)
 	m.WaitSettled(status.Ready)
 	m.Must("test ! -e /home/dev/precious; test ! -e /scratch/precious; echo home > /home/dev/file; echo scratch > /scratch/file")
+	m.WriteFile(rig.SeedDir+"/user-data", strings.ReplaceAll(spec.UserData, "/dev/disk/by-id/", ""))
 	m.Reboot()
 	m.WaitSettled(status.Ready)
 	m.Want("cat /home/dev/file /scratch/file", "home\nscratch")

@@ -12,6 +12,8 @@ import (
 	"sync"
 )
 
+const codeRandomDisk = "random_disk"
+
 // fstabFields is the number of fields in an fstab line.
 const fstabFields = 6
 
@@ -93,6 +95,7 @@ func (s *StorageKeys) check(d *decoder) {
 		d.warnOfKernelName(s.DeviceAliases[alias], d.entryPlaces[&s.DeviceAliases][alias])
 	}
 	s.checkMounts(d)
+	s.warnOfRandomDisks(d)
 }
 
 func (s *StorageKeys) checkMounts(d *decoder) {
@@ -120,12 +123,64 @@ func (s *StorageKeys) checkMounts(d *decoder) {
 		if m.Type != "swap" && !path.IsAbs(m.Path) {
 			d.refuse(at, codeBadValue, "the second field must be an absolute path")
 		}
+		// No error, which would keep the accounts of existing cloud-config from being made.
+		if needed := m.systemPath(); needed != "" {
+			d.warnf(at, codeUnsupported, "is not mounted: "+systemPathMessage, needed)
+			continue
+		}
 		d.warnOfKernelName(m.Device, at)
 		d.warnOfOwnerOptions(m.Type, m.Options, at)
 		kept = append(kept, m)
 		d.places[&kept[len(kept)-1]] = at
 	}
 	s.Mounts = kept
+}
+
+// systemPath returns what the entry would take from the boot, or "". The kernel's own
+// filesystems may be given options, and an entry for the root is never mounted.
+func (m *Mount) systemPath() string {
+	needed := systemPathAt(m.Path)
+	ofKernel := slices.Contains([]string{"/proc", "/sys", "/dev", "/run", "/run/lock"}, needed) && !strings.Contains(m.Device, "=") &&
+		!strings.Contains(m.Device, "/") && m.Type != "auto" && !slices.Contains([]string{"ext2", "ext3", "ext4", "xfs", "btrfs"}, m.Type)
+	switch {
+	case m.Type == "swap" || m.Path == "/" || ofKernel:
+		return ""
+	case needed == "" && slices.Contains(m.Options, "noauto") && slices.Contains([]string{"/tmp", "/var/tmp", "/var/log", "/var/log/journal"}, m.Path):
+		return m.Path // systemd would mount it all the same, and wait for it
+	}
+	return needed
+}
+
+// warnOfRandomDisks is for entries that cloud-init carries out on a new EBS volume, and
+// that Landfall may refuse.
+func (s *StorageKeys) warnOfRandomDisks(d *decoder) {
+	warn := func(device *string) {
+		name := cmp.Or(s.DeviceAliases[*device], *device)
+		isEBS := strings.HasPrefix(name, "vol-") || strings.Contains(name, "Amazon_Elastic_Block_Store") || strings.HasPrefix(name, "/dev/xvd")
+		if isEBS && !d.randomIsBlank() {
+			d.warnf(d.places[device], codeRandomDisk, "a new EBS volume may hold random bytes, which are not taken for blank; "+
+				"set landfall.random_is_blank: true, unless a disk holds headerless encryption")
+		}
+	}
+	for i := range s.FSSetup {
+		if !s.FSSetup[i].Overwrite {
+			warn(&s.FSSetup[i].Device)
+		}
+	}
+	for i := range s.DiskSetup {
+		if !s.DiskSetup[i].Overwrite {
+			warn(&s.DiskSetup[i].Device)
+		}
+	}
+}
+
+func (d *decoder) randomIsBlank() bool {
+	for value := range d.places {
+		if keys, ok := value.(*Landfall); ok {
+			return keys.RandomIsBlank
+		}
+	}
+	return false
 }
 
 func (m *Mount) fill(defaults MountFields) {

@@ -13,13 +13,18 @@ type Volume struct {
 	// With Devices, Device is their list, for people to read.
 	Devices []string `key:"devices" is:"vital,line" doc:"In place of device: the ids of disks to stripe, or ephemeral for the platform's local disks."`
 	// Path is absolute and clean.
-	Path     string      `key:"path" is:"required,vital,line" doc:"The mount point."`
-	Owner    string      `key:"owner" is:"vital,line" doc:"The user who owns a new filesystem."`
-	Format   string      `key:"format" is:"vital" enum:"ext4|xfs|btrfs|ext3|ext2|f2fs|vfat|exfat" doc:"The filesystem to make on a blank device. Without it, nothing is ever formatted."`
-	Options  []string    `key:"options" is:"vital,commas,line" doc:"Mount options."`
-	Optional bool        `key:"optional" is:"vital" doc:"Whether the node can be ready without it."`
-	Encrypt  *Encryption `key:"encrypt" is:"vital,bare" doc:"Where the key comes from. A blank device becomes LUKS2, and an existing LUKS volume is opened."`
+	Path     string   `key:"path" is:"required,vital,line" doc:"The mount point."`
+	Owner    string   `key:"owner" is:"vital,line" doc:"The user who owns a new filesystem."`
+	Format   string   `key:"format" is:"vital" enum:"ext4|xfs|btrfs|ext3|ext2|f2fs|vfat|exfat" doc:"The filesystem to make on a blank device. Without it, nothing is ever formatted."`
+	Options  []string `key:"options" is:"vital,commas,line" doc:"Mount options."`
+	Optional bool     `key:"optional" is:"vital" doc:"Whether the node can be ready without it."`
+	// OnOwnerMismatch is empty, "fail" or Chown.
+	OnOwnerMismatch string      `key:"on_owner_mismatch" is:"vital" enum:"fail|chown" doc:"What happens when a home, or the volume of owner, belongs to another uid: fail, which is the default for a home, or chown, which moves that uid's files over."`
+	Encrypt         *Encryption `key:"encrypt" is:"vital,bare" doc:"Where the key comes from. A blank device becomes LUKS2, and an existing LUKS volume is opened."`
 }
+
+// Chown is the OnOwnerMismatch that gives the old owner's files to the new one.
+const Chown = "chown"
 
 // Ephemeral stands for the platform's local disks, when it is alone in a volume's Devices.
 const Ephemeral = "ephemeral"
@@ -50,8 +55,8 @@ func (v *Volume) finish(d *decoder) {
 	if !path.IsAbs(v.Path) {
 		d.invalid(&v.Path, "must be an absolute path")
 	}
-	if v.Path = path.Clean(v.Path); isSystemPath(v.Path) {
-		d.invalid(&v.Path, "the machine needs %s before any volume is mounted; choose a directory such as /home or /srv", v.Path)
+	if v.Path = path.Clean(v.Path); systemPathAt(v.Path) != "" {
+		d.invalid(&v.Path, systemPathMessage, systemPathAt(v.Path))
 	}
 	if v.Format != "" && (strings.HasPrefix(v.Device, "LABEL=") || strings.HasPrefix(v.Device, "UUID=")) {
 		d.warnf(d.places[&v.Format], codeNoEffect, "a blank device has no label or UUID to be found by; name the device by its serial or by-id name")
@@ -93,13 +98,27 @@ func (v *Volume) checkDevices(d *decoder) {
 	}
 }
 
-// isSystemPath reports whether guarding dir would stop the machine or the agent.
-func isSystemPath(dir string) bool {
+const systemPathMessage = "the machine needs %s before any volume is mounted; choose a directory such as /home, /srv or /var/lib/NAME"
+
+// systemPathAt returns the path that a volume at dir would take from the boot, from the
+// agent or from logins, or "".
+func systemPathAt(dir string) string {
 	// Spelled out, since the provider builds this package for macOS, where internal/host does not build.
-	for _, tree := range []string{"/proc/", "/sys/", "/dev/", "/var/lib/landfall/", "/run/landfall/"} {
-		if strings.HasPrefix(dir+"/", tree) {
-			return true
+	trees := strings.Fields(`/proc /sys /dev /bin /sbin /lib64 /usr/bin /usr/sbin /usr/lib64 /usr/lib/systemd /lib/systemd
+		/usr/lib/x86_64-linux-gnu /usr/lib/aarch64-linux-gnu /usr/lib/udev /usr/lib/openssh /usr/libexec/openssh /usr/share/dbus-1
+		/etc/systemd /etc/ssh /etc/pam.d /etc/security /etc/sudoers.d /etc/landfall /etc/cloud /etc/udev /etc/dbus-1
+		/etc/netplan /etc/network /etc/NetworkManager /etc/selinux /etc/alternatives /etc/default
+		/run/landfall /run/systemd /run/udev /run/dbus /run/sshd /var/run/landfall /var/empty /var/lock
+		/var/lib/landfall /var/lib/cloud /var/lib/systemd /var/lib/dbus /var/lib/dpkg /var/lib/rpm`)
+	// A folder of its own under one of these is in nobody's way.
+	parents := []string{"/run/user", "/run/lock", "/usr/lib/modules", "/lib/modules", "/var/lib/private"}
+	for _, needed := range slices.Concat(trees, parents) {
+		switch {
+		case dir == "/" || strings.HasPrefix(needed+"/", dir+"/"):
+			return dir
+		case strings.HasPrefix(dir, needed+"/") && slices.Contains(trees, needed):
+			return needed
 		}
 	}
-	return slices.Contains([]string{"/", "/bin", "/etc", "/lib", "/run", "/sbin", "/usr", "/usr/bin", "/usr/lib", "/var", "/var/lib"}, dir)
+	return ""
 }

@@ -31,3 +31,37 @@ func TestMistakesInAVolumesLayersAreErrors(t *testing.T) {
 		}
 	}
 }
+
+func TestPathsThatTheBootNeedsAreRefused(t *testing.T) {
+	load := func(text string) (*Config, Findings) {
+		return Load(t.Context(), Input{UserData: []byte("#cloud-config\n" + text)})
+	}
+	refused := strings.Fields(`/var /var/lib /etc /etc/ssh /usr /usr/lib /usr/bin /lib /run /var/run /var/lib/landfall
+		/var/lib/landfall/logs /var/lib/cloud /var/lib/systemd /var/lib/systemd/coredump /dev/shm`)
+	allowed := strings.Fields(`/var/log /var/log/journal /var/tmp /tmp /root /var/cache /opt /srv /home /usr/local
+		/var/lib/docker /var/lib/landfall-controller /etc/letsencrypt /run/data`)
+	for i, path := range append(refused, allowed...) {
+		_, findings := load("landfall: {volumes: [{name: v, device: d, path: " + path + "}]}")
+		cfg, warnings := load("mounts: [[LABEL=d, " + path + "]]")
+		if i >= len(refused) {
+			if len(findings)+len(warnings) > 0 || len(cfg.Mounts) != 1 {
+				t.Errorf("%s: got %v and %v", path, findings, warnings)
+			}
+		} else if !findings.HasErrors() || len(warnings) != 1 || warnings.HasErrors() || !strings.Contains(warnings[0].Text(), "the machine needs") || len(cfg.Mounts) > 0 {
+			t.Errorf("%s: got %v and %v", path, findings, warnings)
+		}
+	}
+	if cfg, findings := load("mounts: [[tmpfs, /dev/shm, tmpfs, noexec], [proc, /proc, proc, hidepid=2]]"); len(findings) > 0 || len(cfg.Mounts) != 2 {
+		t.Errorf("the kernel's own filesystems: %v", findings)
+	}
+}
+
+func TestEBSVolumesMayNeedRandomIsBlank(t *testing.T) {
+	const setup = "#cloud-config\nfs_setup: [{device: vol-0123456789abcdef0, filesystem: ext4}]\n"
+	if _, findings := Load(t.Context(), Input{UserData: []byte(setup)}); len(findings) != 1 || !strings.Contains(findings[0].Text(), "random_is_blank") {
+		t.Errorf("got %v", findings)
+	}
+	if _, findings := Load(t.Context(), Input{UserData: []byte(setup + "landfall: {random_is_blank: true}")}); len(findings) > 0 {
+		t.Errorf("with the key set, got %v", findings)
+	}
+}

@@ -66,6 +66,7 @@ type fakeMachine struct {
 	volumes  []status.Volume
 	warnings []status.Warning
 	wanted   bool
+	usage    usage
 }
 
 // simulate runs a test on a new machine, in a time of its own.
@@ -317,6 +318,12 @@ func (f *fakeMachine) system() *system {
 		guard: func(path string) ([]string, error) {
 			f.with(func() { f.guarded[path] = true })
 			return nil, nil
+		},
+		cover:   func(path string) error { return f.act("cover", path, func() {}) },
+		uncover: func(string) error { return nil },
+		usage: func(string) (u usage, _ error) {
+			f.with(func() { u = f.usage })
+			return u, nil
 		},
 		protect: func(path string) error { return f.act("protect", path, func() {}) },
 		growDevice: func(_ context.Context, path string, _ []string) (bool, error) {

@@ -17,16 +17,18 @@ const localMountWait = 10 * time.Second
 // mountBySystemd mounts what is not a disk. systemd knows the helpers, waits for
 // the network, and keeps a FUSE daemon alive when the agent restarts.
 func (w *worker) mountBySystemd(ctx context.Context) error {
-	w.list(entry{source: w.Device, target: w.Path, kind: w.Type, options: w.Options})
-	if w.system.isMounted(w.Path) {
-		return nil
+	if !w.early {
+		w.list(entry{source: w.Device, target: w.Path, kind: w.Type, options: w.Options})
+		if w.system.isMounted(w.Path) {
+			return nil
+		}
 	}
 	// The network is not declared up until the volumes have had their first try.
 	wait := localMountWait
 	if strings.Contains(w.Device, ":") || strings.HasPrefix(w.Device, "//") || slices.Contains(w.Options, "_netdev") {
 		wait = 0
 	}
-	if slices.ContainsFunc(w.Options, followsScripts) && !w.lost {
+	if slices.ContainsFunc(w.Options, followsScripts) && !w.lost && !w.early {
 		w.update(func() { w.lacking = true })
 	}
 	slow := time.AfterFunc(wait, func() {
@@ -38,6 +40,9 @@ func (w *worker) mountBySystemd(ctx context.Context) error {
 		})
 	})
 	defer slow.Stop()
+	if w.early {
+		return w.mountDirectly(ctx)
+	}
 	unit := mountUnit(w.unitPath())
 	if err := w.load(ctx, unit); err != nil {
 		return err

@@ -72,6 +72,14 @@ func (e entry) String() string {
 	}, "\t")
 }
 
+// fromMounts adds the mark by which tools such as Lima find the lines of cloud-config's mounts.
+func (e entry) fromMounts() entry {
+	if !slices.Contains(e.options, cloudInitMark) {
+		e.options = append(slices.Clip(e.options), cloudInitMark)
+	}
+	return e
+}
+
 func escapeField(field string) string {
 	return strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(field)
 }
@@ -163,7 +171,7 @@ func isTag(id string) bool {
 }
 
 func (m *Manager) list(e entry) {
-	err := m.system.editFstab(func(lines []string) []string { return withEntry(lines, e) })
+	err := m.system.editFstab(func(lines []string) []string { return withEntry(lines, e.fromMounts()) })
 	m.warnIf(err, "fstab line of "+e.target, codeNotWritten)
 }
 
@@ -178,6 +186,9 @@ func (m *Manager) listUnmounted() {
 		if onDisk(planned) {
 			e.source = deviceID(cfg, planned.Device)
 		}
+		if m.system.isEarly(e.target) && e.kind != "tmpfs" {
+			continue
+		}
 		subjects, hasSwap = append(subjects, subject(e.String())), hasSwap || e.kind == "swap"
 		if !isVolume(planned) && e.kind != "swap" && e.target != "/" {
 			entries = append(entries, e)
@@ -189,10 +200,10 @@ func (m *Manager) listUnmounted() {
 	err := m.system.editFstab(func(lines []string) []string {
 		lines = slices.DeleteFunc(lines, func(line string) bool {
 			stillSwap := hasSwap && strings.Contains(line, "\tswap\t") // its source may have been resolved
-			return m.complete && isOwnLine(line) && !stillSwap && !slices.Contains(subjects, subject(line))
+			return (m.complete || m.system.isEarly(subject(line))) && isOwnLine(line) && !stillSwap && !slices.Contains(subjects, subject(line))
 		})
 		for _, e := range entries {
-			lines = withEntry(lines, e)
+			lines = withEntry(lines, e.fromMounts())
 		}
 		return lines
 	})

@@ -26,17 +26,22 @@ func (m *Manager) Guard(ctx context.Context) {
 		m.save(func(s *stored) {
 			for _, v := range m.volumes {
 				r := s.record(v.Path)
-				r.Name, r.Guarded = v.Name, r.Guarded || v.Required
+				r.Name, r.Guarded = v.Name, r.Guarded || v.Required && !v.early
 			}
 		})
 	}
 	for _, v := range m.volumes {
-		if v.above == nil { // the others lie behind that guard, or on that volume
+		if v.isOutermost() { // the others lie behind that guard, or on that volume
 			m.guard(v)
 		}
-		if v.OnDisk {
+		if v.early {
+			m.warnIf(m.system.removeUnit(v.Path), "unit of "+v.Path, codeNotWritten)
+		} else if v.OnDisk {
 			m.installUnit(ctx, v)
 		}
+	}
+	if m.hasEarly() || m.complete {
+		m.warnIf(m.system.installEarlyUnit(m.hasEarly()), earlyUnit, codeNotWritten)
 	}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -45,8 +50,8 @@ func (m *Manager) Guard(ctx context.Context) {
 
 // guard brings one mount point into line with whether its volume is required.
 func (m *Manager) guard(v *volume) {
-	if !v.Required {
-		if m.complete && m.state.volume(v.Path).Guarded && m.system.release(v.Path) == nil {
+	if !v.Required || v.early {
+		if (m.complete || v.early) && m.state.volume(v.Path).Guarded && m.system.release(v.Path) == nil {
 			m.save(func(s *stored) { s.record(v.Path).Guarded = false })
 		}
 		v.makeMountPoint()
@@ -70,7 +75,7 @@ func (v *volume) makeMountPoint() {
 }
 
 func (m *Manager) warnHidden(v *volume, files []string) {
-	if len(files) > 0 {
+	if len(files) > 0 && !v.early {
 		m.warn(codeHidden, "volume %s covers files that were already in %s, such as %s; they are intact, and `mount --bind / /mnt` shows them under /mnt",
 			v.Name, v.Path, strings.Join(files, ", "))
 	}
@@ -137,7 +142,7 @@ func (s *system) forgetAll(state *state) error {
 	if state.isNewer() {
 		return fmt.Errorf("%w, which alone knows what it has left on this disk; use that release", state.unusable)
 	}
-	failures := []error{s.editFstab(func(lines []string) []string { return slices.DeleteFunc(lines, isOwnLine) })}
+	failures := []error{s.editFstab(func(lines []string) []string { return slices.DeleteFunc(lines, isOwnLine) }), s.installEarlyUnit(false)}
 	for _, r := range state.except(nil) {
 		failures = append(failures, s.forget(r))
 	}

@@ -49,7 +49,7 @@ func (m *Manager) showAtLogin(volumes []status.Volume) {
 	} else {
 		_ = durable.WriteFile(m.system.path(noticePath), []byte(text), 0o644)
 	}
-	if !slices.ContainsFunc(volumes, func(v status.Volume) bool { return v.Home && v.State != status.Mounted }) {
+	if !slices.ContainsFunc(volumes, func(v status.Volume) bool { return (v.Home || v.Path == "/root") && v.State != status.Mounted }) {
 		_ = os.Remove(m.system.path(loginTimeoutPath))
 	} else {
 		_ = durable.WriteFile(m.system.path(loginTimeoutPath), []byte(loginTimeout), 0o644)

@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/mount"
@@ -65,6 +64,7 @@ type Manager struct {
 	state      *state
 	setups     *setups
 	overwrites *overwrites
+	newcomers  *newcomers
 	coldplug   *coldplug
 	volumes    []*volume
 
@@ -81,6 +81,8 @@ type Manager struct {
 type volume struct {
 	Volume
 	above *volume
+	// early is set if systemd uses the path before the agent may mount anything.
+	early bool
 	// busy is held while the volume's disk is being changed or mounted.
 	busy chan struct{}
 
@@ -93,6 +95,8 @@ type volume struct {
 	decided bool
 	// lacking is set from a try that failed for a lack until it is mounted.
 	lacking bool
+	// covered holds the homes that are closed. With any, it does not count as mounted.
+	covered []string
 }
 
 // New returns a Manager. It reads its state, and changes nothing.
@@ -109,8 +113,10 @@ func newManager(options Options, sys *system) *Manager {
 	if !m.complete { // or a typo would lock users out of their homes, and their keys there
 		known = m.state.lastMounted()
 	}
-	for _, planned := range planFor(m.options.Config, host.Users(os.DirFS(sys.root)), known) {
-		v := &volume{Volume: planned, above: m.named(planned.parent), busy: make(chan struct{}, 1)}
+	passwd := m.passwd()
+	m.newcomers = newNewcomers(m, passwd)
+	for _, planned := range planFor(m.options.Config, passwd, known) {
+		v := &volume{Volume: planned, above: m.named(planned.parent), early: sys.isEarly(planned.Path), busy: make(chan struct{}, 1)}
 		v.status = status.Volume{Name: v.Name, Path: v.Path, Optional: !v.Required, Home: v.Home}
 		v.status.Condition = v.status.Become(status.Waiting, string(mount.NotFound), "looking for "+v.Device, time.Now())
 		m.volumes = append(m.volumes, v)
@@ -147,6 +153,7 @@ func (m *Manager) Run(ctx context.Context) {
 		}
 		m.update(func() { m.useRecorded = true })
 	})
+	workers.Go(func() { m.releaseServices(ctx) })
 	firstTries, tried := context.WithCancel(ctx)
 	defer tried()
 	workers.Go(func() { m.coldplug.wait(firstTries) })
@@ -198,9 +205,11 @@ func (m *Manager) Settle(ctx context.Context) error {
 func (m *Manager) Claim(ctx context.Context) error {
 	m.update(func() { m.accountsExist = true })
 	m.allowLogins(ctx)
-	return m.await(ctx, func() bool {
+	err := m.await(ctx, func() bool {
 		return !slices.ContainsFunc(m.volumes, func(v *volume) bool { return v.status.State == status.Mounted && !v.prepared })
 	})
+	m.newcomers.review()
+	return err
 }
 
 // Wait waits until a volume is mounted and claimed.
@@ -239,7 +248,9 @@ func (m *Manager) Unmount(ctx context.Context, force bool) error {
 	workers.Wait()
 	for i, v := range m.volumes {
 		if failures[i] == nil && !m.system.isMounted(v.Path) {
+			m.resolve(spaceTopic(v))
 			m.update(func() {
+				v.covered = nil
 				v.mounted, v.tried, v.prepared, v.decided, v.lacking = false, false, false, false, false
 				v.become(status.Unmounted, "", "")
 			})
@@ -253,6 +264,9 @@ func (m *Manager) unmount(ctx context.Context, v *volume, force bool) error {
 		return fmt.Errorf("volume %s is still being checked or formatted, and is not safe to detach", v.Name)
 	}
 	defer v.release()
+	if m.leaveJournal(ctx, v) {
+		defer func() { _ = m.system.run(context.WithoutCancel(ctx), "journalctl", "--flush") }() // or else it stays in memory
+	}
 	var err error
 	if v.isLayered() || v.OnDisk && (m.state.volume(v.Path).UUID != "" || m.system.isMounted(v.Path)) {
 		err = m.unmountStack(ctx, v.Volume, force)
@@ -260,9 +274,15 @@ func (m *Manager) unmount(ctx context.Context, v *volume, force bool) error {
 		err = m.system.unmount(ctx, "", v.Path, force)
 	}
 	if err != nil {
+		m.mutex.Lock()
+		covered := v.covered
+		m.mutex.Unlock()
+		for _, path := range covered {
+			err = errors.Join(err, m.system.cover(path))
+		}
 		return fmt.Errorf("volume %s: %w", v.Name, err)
 	}
-	if v.above == nil {
+	if v.isOutermost() {
 		m.guard(v)
 	}
 	return nil
@@ -305,6 +325,9 @@ func (v *volume) acquire(ctx context.Context) bool {
 		return false
 	}
 }
+
+// isOutermost reports whether no other volume's guard keeps writers off the mount point.
+func (v *volume) isOutermost() bool { return v.above == nil || v.above.early && v.above.isOutermost() }
 
 func (v *volume) release() { <-v.busy }
 

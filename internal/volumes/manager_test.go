@@ -213,7 +213,7 @@ func TestScriptsWaitForAShareUntilItIsMountedOrFails(t *testing.T) {
 		if name, _ := boot.Underway(); name != mountName(o, 0) {
 			t.Errorf("%q is under way", name)
 		}
-		wantText(t, f.read(fstabPath), `files:/x ROOT/a\040b nfs defaults,nofail,comment=landfall 0 0`, "LABEL=later ROOT/later ext4 noauto,nofail")
+		wantText(t, f.read(fstabPath), `files:/x ROOT/a\040b nfs defaults,comment=cloudconfig,nofail,comment=landfall 0 0`, "LABEL=later ROOT/later ext4 noauto,comment=cloudconfig,nofail")
 
 		outcome <- errors.New("no route")
 		synctest.Wait()

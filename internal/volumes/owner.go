@@ -1,6 +1,7 @@
 package volumes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/mount"
 )
 
@@ -31,7 +33,7 @@ func (m *Manager) HomeOwner(home string) (uid, gid int, ok bool) {
 		if !within(home, v.Path) {
 			continue
 		}
-		if !m.Mounted(v.Name) {
+		if !m.holds(func() bool { return v.mounted || len(v.covered) > 0 }) {
 			break
 		}
 		dir, err := v.openDir(home, false)
@@ -121,25 +123,37 @@ func markIfFresh(dir *os.Root) bool {
 	return true
 }
 
-// claim gives new directories their owners. Only a missing owner holds the volume back.
+// claim gives new directories their owners. It fails for a missing owner, and for a home
+// that its user cannot use.
 func (w *worker) claim(ctx context.Context) error {
 	label := make([]byte, 256)
 	if n, _ := unix.Getxattr(w.Path, "security.selinux", label); strings.Contains(string(label[:max(n, 0)]), "unlabeled_t") {
 		w.label(ctx, w.Path, w.Path+"/lost+found")
 	}
+	failure := w.matchOwners(ctx)
 	for _, h := range w.homes {
-		if err := w.claimHome(ctx, h); err != nil && ctx.Err() == nil && (h.create || !errors.Is(err, fs.ErrNotExist)) {
-			w.warn(codeHome, "the home of %s on volume %s: %v", h.user, w.Name, err)
+		if w.beneath[h.path] != nil {
+			continue
+		}
+		err := w.claimHome(ctx, h)
+		if err == nil || ctx.Err() != nil || errors.Is(err, errCovered) || !h.create && errors.Is(err, fs.ErrNotExist) {
+			w.resolve("home " + h.path)
+		} else if unusable := w.unusable(ctx, h, err); unusable != nil {
+			failure = cmp.Or(failure, unusable)
+		} else {
+			w.warnAbout("home "+h.path, codeHome, "the home of %s on volume %s: %v", h.user, w.Name, err)
 		}
 	}
-	if !w.ownsRoot() {
-		return nil
+	if failure != nil || !w.ownsRoot() {
+		return failure
 	}
 	owner, err := w.rootOwner(ctx)
 	if err != nil {
 		return &mount.Error{Code: codeOwnerMissing, Message: "its owner cannot be found: " + err.Error()}
 	}
-	if err := w.claimRoot(owner); err != nil {
+	if err := w.claimRoot(ctx, owner); err != nil && w.OnOwnerMismatch != "" {
+		return &mount.Error{Code: codeOwner, Message: err.Error()}
+	} else if err != nil {
 		w.warn(codeOwner, "volume %s: %v", w.Name, err)
 	}
 	return nil
@@ -182,7 +196,7 @@ func (w *worker) parseOwner(ctx context.Context, text string) (durable.Owner, er
 	return durable.Owner{UID: account.UID, GID: account.GID}, err
 }
 
-func (w *worker) claimRoot(owner durable.Owner) error {
+func (w *worker) claimRoot(ctx context.Context, owner durable.Owner) error {
 	dir, err := w.openDir(w.Path, false)
 	if err != nil {
 		return err
@@ -192,10 +206,16 @@ func (w *worker) claimRoot(owner durable.Owner) error {
 		return w.handOver(dir, w.Path, owner)
 	}
 	present, err := ownerOf(dir)
-	if err == nil && owner.UID >= 0 && present.UID != owner.UID {
-		err = fmt.Errorf("%s belongs to uid %d, not %d, and holds data, so it was left as it is", w.Path, present.UID, owner.UID)
+	switch {
+	case err != nil || owner.UID < 0 || present.UID == owner.UID:
+		return err
+	case w.OnOwnerMismatch != userdata.Chown:
+		return fmt.Errorf("%s belongs to uid %d, not %d, and holds data, so it was left as it is; on_owner_mismatch: chown moves the files over", w.Path, present.UID, owner.UID)
+	case present.UID == 0: // root's files are rarely a former owner's
+		return dir.Chown(".", owner.UID, owner.GID)
+	default:
+		return transfer{present, owner}.tree(ctx, w.system, dir)
 	}
-	return err
 }
 
 func (w *worker) claimHome(ctx context.Context, h home) error {
@@ -204,7 +224,12 @@ func (w *worker) claimHome(ctx context.Context, h home) error {
 		return err
 	}
 	owner := durable.Owner{UID: account.UID, GID: account.GID}
-	dir, err := w.openDir(h.path, false)
+	dir, err := w.openHome(h)
+	if errors.Is(err, fs.ErrNotExist) && h.create { // there was no room for it at the mount
+		if dir, err = w.openDir(h.path, true); err == nil {
+			w.fresh[h.path] = markIfFresh(dir)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -251,6 +276,7 @@ func (w *worker) handOver(dir *os.Root, path string, owner durable.Owner) error 
 		return err
 	}
 	defer file.Close()
+	w.newcomers.gave(path)
 	if err := file.Chown(owner.UID, owner.GID); err != nil {
 		return err
 	}

@@ -16,6 +16,8 @@ type Volume struct {
 	Name, Path string
 	// Owner is the user that a new filesystem is given to, if any.
 	Owner string
+	// OnOwnerMismatch is empty, or as in userdata.Volume.
+	OnOwnerMismatch string
 	// Required volumes hold back readiness, and nothing can write to their mount
 	// point before they are mounted. Home is set when a user's home is at or under Path.
 	Required, Home bool
@@ -50,7 +52,7 @@ func planFor(cfg *userdata.Config, passwd []user.User, further []Volume) []Volum
 	var volumes []Volume
 	for _, v := range cfg.Landfall.Volumes {
 		volumes = append(volumes, Volume{
-			Name: v.Name, Path: v.Path, Owner: v.Owner, Required: !v.Optional,
+			Name: v.Name, Path: v.Path, Owner: v.Owner, OnOwnerMismatch: v.OnOwnerMismatch, Required: !v.Optional,
 			Device: v.Device, Devices: v.Devices, Encrypt: v.Encrypt,
 			OnDisk: true, Format: v.Format, Options: v.Options,
 		})

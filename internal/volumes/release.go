@@ -34,7 +34,7 @@ func (s *system) handBack(state *state) (notes []string, err error) {
 	}
 	locked, err := s.handBackKeys(records)
 	notes = append(notes, locked...)
-	failures := []error{err, ignoreMissing(os.Remove(s.path(noticePath))), ignoreMissing(os.Remove(s.path(loginTimeoutPath)))}
+	failures := []error{err, s.installEarlyUnit(false), ignoreMissing(os.Remove(s.path(noticePath))), ignoreMissing(os.Remove(s.path(loginTimeoutPath)))}
 	for _, r := range records {
 		if r.Guarded {
 			failures = append(failures, s.releaseCovered(r.Path))
@@ -81,7 +81,7 @@ func releasedLines(lines []string, records []record) (released, notes []string) 
 	for i, line := range lines {
 		if isOwnLine(line) {
 			e := parseEntry(line)
-			e.options = slices.DeleteFunc(e.options, namesOurUnit)
+			e.options = slices.DeleteFunc(e.options, func(o string) bool { return namesOurUnit(o) || o == cloudInitMark })
 			lines[i] = e.String()
 		}
 	}

@@ -25,7 +25,7 @@ mounts: [[LABEL=d, ROOT/data], [data.2, none, swap, sw]]`
 			}
 			f.wantLog("partition format swapon", "partition data", "format data-part1", "format data-part2", "swapon UUID=new-data-part2")
 			f.wantVolume(mountName(o, 0), status.Mounted, "")
-			wantText(t, f.read(fstabPath), "UUID=new-data-part2 none swap sw,nofail")
+			wantText(t, f.read(fstabPath), "UUID=new-data-part2 none swap sw,comment=cloudconfig,nofail")
 		})
 	}
 }

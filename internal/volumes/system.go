@@ -35,6 +35,8 @@ type system struct {
 
 	guard            func(path string) (files []string, err error)
 	release, protect func(path string) error
+	cover, uncover   func(path string) error
+	usage            func(path string) (usage, error)
 	releaseCovered   func(path string) error
 	growDevice       func(ctx context.Context, path string, takers []string) (bool, error)
 	growFilesystem   func(path string) (bool, error)
@@ -65,6 +67,7 @@ func thisMachine(manager *systemd.Manager) *system {
 		open: mount.Stack.Open, unmountStack: mount.Stack.Unmount,
 		check: (*mount.Mounted).Check, diskSize: (*mount.Mounted).DiskSize,
 		guard: mount.Guard, release: mount.Release, releaseCovered: mount.ReleaseCovered, protect: mount.Protect,
+		cover: mount.Cover, uncover: mount.Uncover, usage: usageOf,
 		growDevice: mount.GrowDevice, growFilesystem: mount.GrowFilesystem,
 		mounts: mountinfo.GetMounts, account: host.LookupAccount, run: host.Run, watchDevices: watchDev,
 	}

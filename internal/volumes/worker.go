@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -38,12 +40,20 @@ type worker struct {
 	unprepared time.Time
 	// fresh holds the directories that were empty and root's when it was mounted.
 	fresh map[string]bool
+	// beneath holds the homes that are covered, opened before that.
+	beneath map[string]*os.Root
+	// hadJournal is set if journald kept its files under the mount point before the mount.
+	hadJournal bool
+	// scarce is what the volume is running out of.
+	scarce string
 }
 
 func (m *Manager) keepMounted(ctx context.Context, v *volume) {
-	w := &worker{Manager: m, volume: v}
+	w := &worker{Manager: m, volume: v, beneath: map[string]*os.Root{}}
+	defer w.letGo()
 	for w.mountWhenReady(ctx) {
 		w.watch(ctx)
+		w.letGo()
 		w.lost = true
 	}
 }
@@ -77,10 +87,13 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 			missing = w.lackBehind(err)
 		}
 		lacking := missing != nil || w.holds(func() bool { return w.lacking })
-		if w.inFstab && w.OnDisk && !early && !w.lost {
+		if w.inFstab && !w.early && w.OnDisk && !early && !w.lost {
 			w.list(diskEntry(w.Volume, nil, lacking || !w.Required && isUnprepared(code)))
 		}
 		w.failed(err, early, missing)
+		if lacking && w.holds(func() bool { return w.accountsExist }) {
+			w.newcomers.review()
+		}
 		if missing != nil && (missing.supplied != nil || code == mount.MountFailed) || lacking && !w.OnDisk {
 			w.awaitSupply(ctx, missing)
 		} else if code == mount.NoFilesystem || code == mount.UnknownContent {
@@ -176,6 +189,9 @@ func (w *worker) awaitAbove(ctx context.Context) bool {
 
 func (w *worker) try(ctx context.Context) error {
 	w.guard(w.volume)
+	if _, err := os.Stat(w.system.path(journalDir)); w.early && err == nil {
+		w.hadJournal = true
+	}
 	if !w.OnDisk {
 		return w.mountBySystemd(ctx)
 	}
@@ -209,7 +225,7 @@ func (w *worker) mountDisk(ctx context.Context) error {
 	if err := w.overwrites.record(ctx); err != nil {
 		return err
 	}
-	if w.complete && allShown && !w.lost && !w.system.isMounted(w.Path) {
+	if w.complete && allShown && !w.lost && !w.isOccupied() {
 		stack.Format = w.Format
 	}
 	if w.opened, err = w.system.open(stack, ctx); err == nil && !w.isLayered() {
@@ -233,7 +249,7 @@ func (w *worker) mountDisk(ctx context.Context) error {
 // ids are cut to the same serial, and off one that a script is still working on.
 func (w *worker) checkFree(ctx context.Context) error {
 	scripted := !w.Required && !w.unprepared.IsZero() || w.Format == "" && w.holds(func() bool { return w.lacking })
-	if w.system.isMounted(w.Path) || len(w.volumes) == 1 && !scripted {
+	if w.isOccupied() || len(w.volumes) == 1 && !scripted {
 		return nil
 	}
 	device, err := w.system.find(w.Device)
@@ -253,7 +269,7 @@ func (w *worker) checkFree(ctx context.Context) error {
 		return nil
 	}
 	if content, _ := w.system.identify(device.Path); content.Kind == mount.Filesystem || content.Kind == mount.Partitioned {
-		_ = retry.Poll(ctx, supplyEvery, scriptGrace, func() bool { return w.system.isMounted(w.Path) })
+		_ = retry.Poll(ctx, supplyEvery, scriptGrace, w.isOccupied)
 	}
 	elsewhere, _ := w.system.mounts(func(m *mountinfo.Info) (skip, stop bool) {
 		return m.Source != device.Path || m.Mountpoint == resolved(w.Path), false
@@ -268,6 +284,19 @@ func idName(id string) string { return strings.TrimPrefix(id, "/dev/disk/by-id/"
 
 // afterMount does all that must follow a mount before anything else uses the volume.
 func (w *worker) afterMount(ctx context.Context) {
+	for _, h := range w.homes {
+		w.warnIf(w.system.uncover(h.path), "cover of "+h.path, codeHome) // an earlier run's
+	}
+	if w.OnDisk && w.Home && !slices.Contains(w.Options, "ro") {
+		if err := w.system.protect(w.Path); err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			w.warn(codeHome, "volume %s: %v", w.Name, err)
+		}
+	}
+	w.findFresh()
+	w.shieldHomes()
+	if w.early && (w.disk == nil || !w.disk.Adopted) {
+		w.moveIn(ctx)
+	}
 	if w.OnDisk {
 		w.holdUntilShutdown(ctx, w.volume, w.disk.Path)
 		w.recordMount()
@@ -275,10 +304,10 @@ func (w *worker) afterMount(ctx context.Context) {
 			w.overwrites.see(w.overwrites.namesOf(w.disk.Device))
 		}
 	}
-	w.findFresh()
 	w.resolve("absence of " + w.Path)
 	w.update(func() {
-		w.mounted, w.decided, w.prepared, w.lacking = true, true, false, false
+		w.covered = slices.Sorted(maps.Keys(w.beneath))
+		w.mounted, w.decided, w.prepared, w.lacking = len(w.covered) == 0, true, false, false
 		w.mounts++
 		if w.disk != nil {
 			w.status.Device, w.status.FS, w.status.UUID = w.disk.Device, w.disk.Type, w.disk.UUID
@@ -295,11 +324,6 @@ func (w *worker) isScratch() bool {
 }
 
 func (w *worker) recordMount() {
-	if w.Home && !slices.Contains(w.Options, "ro") {
-		if err := w.system.protect(w.Path); err != nil && !errors.Is(err, errors.ErrUnsupported) {
-			w.warn(codeHome, "volume %s: %v", w.Name, err)
-		}
-	}
 	last := w.state.volume(w.Path)
 	if w.disk.Adopted {
 		w.disk.Hidden = last.Hidden
@@ -324,7 +348,7 @@ func (w *worker) recordMount() {
 			r.KeyFile = w.Encrypt.KeyFile
 		}
 	})
-	if w.inFstab {
+	if w.inFstab && !w.early {
 		w.list(diskEntry(w.Volume, w.disk, !w.Required))
 	}
 }
@@ -344,11 +368,12 @@ func (w *worker) watch(ctx context.Context) {
 		due := w.holds(func() bool { return w.accountsExist && !w.prepared })
 		err := stalls.during(ctx, func(err error) { w.report(err, false) }, func() error {
 			err := w.check()
-			if err == nil && w.disk != nil {
+			if err == nil && w.disk != nil && len(w.beneath) == 0 {
 				if now := w.system.diskSize(w.disk); now != size {
 					size = now
 					w.grow(ctx, w.disk.Path)
 				}
+				w.watchSpace()
 			}
 			if due && (err == nil || codeOf(err) == mount.ReadOnly) {
 				err = errors.Join(err, w.claim(ctx))
@@ -360,6 +385,9 @@ func (w *worker) watch(ctx context.Context) {
 			return
 		}
 		code := w.report(err, due)
+		if due && err == nil {
+			w.newcomers.review()
+		}
 		// What someone has unmounted stays so, since they may be repairing it.
 		if code == mount.Vanished || code == mount.NotMounted && (!w.OnDisk || w.aboveMounts() != generation || w.wantedBack(ctx, w.volume)) {
 			return
@@ -374,8 +402,11 @@ func (w *worker) report(err error, claimed bool) mount.Code {
 	code := codeOf(err)
 	w.update(func() {
 		w.tried = true
-		w.mounted = code != mount.Vanished && code != mount.NotMounted && code != codeUnresponsive
-		if err != nil {
+		w.mounted = code != mount.Vanished && code != mount.NotMounted && code != codeUnresponsive && len(w.covered) == 0
+		if code == codeOwnerBusy {
+			w.become(status.Waiting, string(code), err.Error())
+			return
+		} else if err != nil {
 			w.become(status.Failed, string(code), err.Error())
 			return
 		}
@@ -389,7 +420,7 @@ func (w *worker) check() error {
 	switch {
 	case w.disk != nil:
 		return w.system.check(w.disk)
-	case !w.system.isMounted(w.Path):
+	case !w.isOccupied():
 		return &mount.Error{Code: mount.NotMounted, Message: w.Path + " is no longer mounted"}
 	default:
 		return nil
