@@ -55,6 +55,9 @@ landfall:
 	works()
 	m.WaitBooted()
 	m.Want("cat /var/log/service; systemctl is-system-running", "kept\nstarted\nrunning")
+	m.Must("cd /; agent drain --force && ! findmnt /var/log && agent resume")
+	m.WaitState(status.Ready)
+	m.WaitFor("grep kept /var/log/service")
 
 	m.Shutdown()
 	for _, d := range disks {

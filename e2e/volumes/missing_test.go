@@ -161,3 +161,21 @@ runcmd: ["findmnt -rno TARGET | grep -e ^/slow -e ^/broken -e ^/late >/root/seen
 	m.Want("cat /root/seen", "/slow\n/slow/inner")
 	waitVolume(m, "late", status.Mounted, "")
 }
+
+func TestAHomeIsMountedOnceItHasWhatItLacks(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	m := r.Boot(rig.Spec{Disks: []*rig.Disk{r.Disk("home", 32*rig.MiB)}, UserData: `#cloud-config
+users: [{name: dev}, {name: far, homedir: /far}]
+mounts: [[/dev/disk/by-id/scsi-0DO_Volume_home, /home], ["files:/x", /far, share, _netdev]]
+`})
+	wantText(t, waitVolume(m, "home", status.Waiting, "no_filesystem").Reason, "is blank")
+	wantText(t, waitVolume(m, "far", status.Waiting, "mount_failed").Reason, "mount.share")
+	m.WaitFor("systemctl is-active ssh.service")
+	m.Must(`set -e; ! touch /home/lost; ! touch /far/lost
+printf '#!/bin/sh\nexec mount -t tmpfs "$1" "$2"\n' > /run/helper; install /run/helper /usr/sbin/mount.share`)
+	waitVolume(m, "far", status.Mounted, "")
+	m.Must("set -e; mkfs.ext4 -q /dev/disk/by-id/scsi-0DO_Volume_home; mount -a; echo on the volume > /home/file")
+	m.WaitState(status.Ready)
+	m.Want("cat /home/file; stat -c %U /home/dev/.profile /far | xargs", "on the volume\ndev far")
+}
