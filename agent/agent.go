@@ -1,4 +1,4 @@
-// Package agent owns the daemon: the boot sequence, the status, checks and the
+// Package agent owns the daemon: the boot, the status, checks and the
 // drain, with the local socket and its client.
 package agent
 
@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -21,12 +22,14 @@ var ErrSealed = errors.New("this machine has been sealed; the agent runs again a
 type Options struct {
 	// Supervisor is a command that calls bootstrap.Supervise with one further argument.
 	Supervisor []string
-	Log        *slog.Logger
+	// RemoteSupervisor is "agent remote --supervise". Without it, the commands of a
+	// controller's exec and shell are children of the daemon.
+	RemoteSupervisor []string
+	Log              *slog.Logger
 }
 
 // Run provisions the machine that it runs on, and then watches it until ctx ends.
-// It may return nil sooner, to be started afresh. Steps and mounts outlive it, and
-// the next Run takes them over.
+// Steps and mounts outlive it, and the next Run takes them over.
 func Run(ctx context.Context, options Options) error {
 	lock, err := claimMachine()
 	if err != nil {
@@ -38,7 +41,15 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	log, manager := cmp.Or(options.Log, slog.Default()), systemd.NewManager()
-	d := newDaemon(ctx, linuxMachine{manager}, manager, host.RunDir+"/boot.json", host.LogDir, log)
+	m := linuxMachine{manager}
+	d := newDaemon(ctx, m, manager, daemonFiles{host.RunDir + "/boot.json", host.StateDir + "/config.json", host.LogDir}, log)
+	l := &loader{
+		daemon: d, machine: m, systemd: manager, options: options, rsa: modules.NewRSASearch(),
+		turn: make(chan struct{}, 1), networkChanged: make(chan struct{}, 1),
+	}
+	l.turn <- struct{}{}
+	d.api.apply = l.apply
+	d.spawn(l.rsa.Search)
 	d.spawn(func(ctx context.Context) {
 		if networkWrittenSoon(ctx, d.tracker) {
 			_ = os.WriteFile(networkWrittenFile, nil, 0o600) // without it, the unit asks
@@ -50,7 +61,7 @@ func Run(ctx context.Context, options Options) error {
 	d.spawn(func(ctx context.Context) { serve(ctx, listener, d.api.handle) })
 	d.spawn(func(ctx context.Context) { announce(ctx, d.tracker, log) })
 	d.spawn(func(ctx context.Context) { d.watchdog.feed(ctx, log) })
-	d.run((&loader{daemon: d, systemd: manager, supervisor: options.Supervisor}).load)
+	d.run(l.load)
 	return nil
 }
 

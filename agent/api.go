@@ -1,10 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/landfall-agent/landfall/internal/steplog"
 )
 
 // watchEvery bounds what a watcher costs while a boot changes quickly.
@@ -17,6 +20,7 @@ type api struct {
 	repairer
 	logReader
 	gateKeeper
+	apply func(context.Context, Apply) ([]Change, error)
 }
 
 func (a *api) handle(ctx context.Context, asked request, privileged bool, send func(reply) error) error {
@@ -30,7 +34,13 @@ func (a *api) handle(ctx context.Context, asked request, privileged bool, send f
 	case opStatus:
 		return a.sendStatus(ctx, asked.Follow, privileged, send)
 	case opLogs:
+		if asked.Timestamps {
+			return a.copyLogs(ctx, asked.Name, asked.Follow, steplog.File.CopyTimed, outputWriter(send))
+		}
 		return a.Logs(ctx, asked.Name, asked.Follow, outputWriter(send))
+	case opApply:
+		changes, err := a.apply(ctx, asked.Apply)
+		return cmp.Or(err, send(reply{Changes: changes}))
 	case opRetry:
 		return a.Retry(ctx, asked.Name)
 	case opSkip:

@@ -2,167 +2,98 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/retry"
+	"github.com/landfall-agent/landfall/systemd"
 )
 
-// neverReturnsAfter is how long a script runs before the status says what to do
-// about one that never returns.
-const neverReturnsAfter = 10 * time.Second
+const (
+	// neverReturnsAfter is how long a script runs before the status says what to do
+	// about one that never returns.
+	neverReturnsAfter = 10 * time.Second
+	// A reboot that is due within rebootNear holds the boot. A machine that is to be switched
+	// off is there to be used until powerOffNear before that.
+	rebootNear   = 5 * time.Minute
+	powerOffNear = 10 * time.Second
+)
 
-// bootSteps is what the boot needs of a *stepTable.
-type bootSteps interface {
-	open() bool
-	findScripts()
-	plan() []modules.Step
-	result(modules.Step) bootstrap.Result
-	start(ctx context.Context, owner *sync.WaitGroup, step modules.Step, refused func()) <-chan struct{}
-	postpone(modules.Step)
-	accept(step modules.Step, reason string) error
-	closeDamage(mounted func(volume string) bool)
-}
-
-// stage runs a stage of cloud-config. As in cloud-init, a failure stops nothing.
-func (b *boot) stage(stage modules.Stage) phase {
-	return func(ctx context.Context) *wait {
-		for _, step := range b.steps.plan() {
-			if step.Stage != stage {
-				continue
-			}
-			if missing, _ := b.lacksVolume(ctx, step); missing {
-				continue
-			}
-			if w := b.advance(ctx, step); w != nil {
-				return w
-			}
-		}
-		return nil
-	}
-}
-
-// runOwnSteps runs landfall.steps, each only when all before it have succeeded.
-func (b *boot) runOwnSteps(ctx context.Context) *wait {
-	for _, step := range b.steps.plan() {
-		if step.Stage != modules.StageOwn {
-			continue
-		}
-		if missing, required := b.lacksVolume(ctx, step); required {
-			return volumeWait(step.Volume)
-		} else if missing {
-			continue
-		}
-		if result := b.steps.result(step); result.Due && result.State != bootstrap.Running {
-			// An optional volume may have come since its files were skipped.
-			if w := b.stage(modules.StageVolume)(ctx); w != nil {
-				return w
-			}
-			if w := b.awaitStepsBefore(step.Name); w != nil {
-				return w
-			}
-		}
-		if w := b.advance(ctx, step); w != nil {
-			return w
-		}
-	}
-	return nil
-}
-
-// lacksVolume reports whether a step's volume is missing, and whether the node needs
-// that volume. If it does not, the step is postponed.
-func (b *boot) lacksVolume(ctx context.Context, step modules.Step) (missing, required bool) {
-	if step.Volume == "" || b.volumes.usable(ctx, step.Volume) {
-		return false, false
-	}
-	if required = b.volumes.required(step.Volume); !required {
-		b.steps.postpone(step)
-	}
-	return true, required
-}
-
-// awaitStepsBefore waits for the steps before the named one, or for all of them.
-func (b *boot) awaitStepsBefore(name string) (w *wait) {
-	if b.problem.isSet() {
-		return &wait{cause: b.problem}
-	}
-	b.tracker.view(func(f *facts) {
-		if first := find(f.steps, func(s *stepState) bool { return s.name == name || s.outstanding() }); first != nil && first.name != name {
-			w = &wait{cause: cause{"step_pending", "waiting for step " + first.name}}
-			if first.Code == "journal_unreadable" {
-				w.poll = reopenEvery
-			}
-		}
-	})
-	return w
-}
-
-// advance does whatever one step is due.
-func (b *boot) advance(ctx context.Context, step modules.Step) *wait {
-	result := b.steps.result(step)
-	// cloud-init has done it in its own way, and nobody has since asked for it.
-	if result.Due && b.byCloudInit && step.Stage != modules.StageOwn && step.Per != bootstrap.PerBoot && result.Since.IsZero() {
-		if err := b.steps.accept(step, "cloud-init had provisioned this machine already"); err != nil {
-			return &wait{cause{"journal_unwritable", err.Error()}, reopenEvery}
-		}
-		return nil
-	}
-	if result.Due {
-		if w := b.awaitTurn(ctx, step); w != nil && result.State != bootstrap.Running {
-			return w
-		}
-		done := b.steps.start(ctx, &b.work, step, func() { b.goingDown.Store(true) })
-		if step.Background {
-			return nil
-		}
-		b.awaitStep(step, done)
-		result = b.steps.result(step)
-	}
-	switch {
+// runStep does whatever a step is due.
+func (b *boot) runStep(ctx context.Context, s *setup, node *modules.Node) {
+	defer b.tracker.await(node.Node, cause{})
+	step := node.Step
+	switch result := b.steps.result(step); {
 	case result.Reboot:
-		return b.rebootFor(ctx, step)
-	case result.Due:
-		return &wait{cause{"step_pending", "waiting to run step " + step.Name}, time.Second}
-	default:
-		return nil
-	}
-}
-
-// awaitTurn holds a step back while running it would do harm or be in vain.
-func (b *boot) awaitTurn(ctx context.Context, step modules.Step) *wait {
-	if w := b.pendingShutdown(); w != nil {
-		return w
-	}
-	switch {
-	case step.Stage >= modules.StageFinal:
-		w := b.volumes.awaitRequired(ctx) // one may have been lost since
-		if w == nil && step.Stage != modules.StageFinish && step.Stage != modules.StagePower {
-			w = b.volumes.awaitUnderway()
+		b.rebootFor(ctx, node)
+		return
+	case !result.Due:
+		return
+	case s.byCloudInit && !step.Own && step.Per != bootstrap.PerBoot && result.Since.IsZero():
+		// cloud-init has done it in its own way, and nobody has since asked for it.
+		if err := b.steps.accept(step, "cloud-init had provisioned this machine already"); err != nil {
+			b.tracker.await(node.Node, cause{"journal_unwritable", err.Error()})
+			_ = retry.Sleep(ctx, reopenEvery)
 		}
-		return w
-	case step.Stage == modules.StageBoot && step.Script:
-		// As under cloud-init, bootcmd and boothooks may use the network.
-		return b.units.awaitNetwork(ctx)
-	default:
-		return nil
+		return
+	case result.State != bootstrap.Running && b.tracker.read().released[loginGate]:
+		b.awaitStay(ctx, node)
 	}
-}
-
-func (b *boot) awaitStep(step modules.Step, done <-chan struct{}) {
-	running := cause{"step_running", "running step " + step.Name}
-	var hint <-chan time.Time
 	if step.Script && step.Timeout == 0 {
-		hint = time.After(neverReturnsAfter)
+		defer time.AfterFunc(neverReturnsAfter, func() {
+			b.tracker.await(node.Node, cause{"step_running", fmt.Sprintf("; if it never returns, set landfall.overrides to {%s: {background: true}}", step.Name)})
+		}).Stop()
 	}
-	b.blockOn(running, func() {
-		select {
-		case <-done:
-		case <-hint:
-			running.Reason += fmt.Sprintf("; if it never returns, set landfall.overrides to {%s: {background: true}}", step.Name)
-			b.tracker.block(running)
-			<-done // which follows the end of the boot's context
+	b.steps.run(ctx, node, func(refused bool) {
+		if refused || step.Script && b.shutdownQueued(ctx) {
+			b.tracker.update(func(f *facts) { f.goingDown = true })
 		}
 	})
+}
+
+func (b *boot) shutdownQueued(ctx context.Context) bool {
+	jobs, _ := b.units.Jobs(ctx) // if it is going down, systemd refuses the next command too
+	return hasJob(jobs, "shutdown.target")
+}
+
+// awaitStay waits while logind is about to take the machine down. A reboot that someone
+// schedules for a node that is ready already changes nothing.
+func (b *boot) awaitStay(ctx context.Context, node *modules.Node) {
+	defer b.tracker.await(node.Node, cause{})
+	for !b.tracker.read().record.Ready {
+		planned, found := b.machine.PlannedShutdown(ctx)
+		switch left := time.Until(planned.At); {
+		case found && planned.Reboot && left <= rebootNear:
+			b.tracker.await(node.Node, cause{"reboot_pending", `waiting for a reboot that is scheduled; "shutdown -c" cancels it`})
+		case found && left <= powerOffNear:
+			b.tracker.await(node.Node, shuttingDown)
+		default:
+			return
+		}
+		if retry.Sleep(ctx, jobsEvery) != nil {
+			return
+		}
+	}
+}
+
+// rebootFor lets the steps that are running end first. No others start meanwhile.
+func (b *boot) rebootFor(ctx context.Context, node *modules.Node) {
+	var wanted bool
+	err := b.tracker.until(ctx, func(f *facts) bool {
+		n := f.current(node.Node)
+		wanted = n != nil && n.step.Reboot && f.record.Reboot == ""
+		return !wanted || len(f.activeSteps(false)) == 0
+	})
+	if err != nil || !wanted {
+		return
+	}
+	if err := b.units.Reboot(ctx); err != nil && !errors.Is(err, systemd.ErrShuttingDown) {
+		b.tracker.await(node.Node, cause{"reboot_pending", err.Error()})
+		_ = retry.Sleep(ctx, jobsEvery)
+		return
+	}
+	b.record.update(func(r *bootRecord) { r.Reboot = "step " + node.Name + " asked for it" })
 }

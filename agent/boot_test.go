@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules"
-	"github.com/landfall-agent/landfall/internal/volumes"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -109,10 +109,10 @@ func TestLostVolumeAndFailingCheckDegradeANodeForAsLongAsTheyLast(t *testing.T) 
 
 func TestOptionalVolumeHoldsNothingBackAndLeavesNoWarning(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.volumes = append(w.volumes, volumes.Volume{Name: "cache", Path: "/cache"})
-		w.step("tools").Volume = "cache"
+		w.edit("landfall:", "mounts: [[/dev/cache, /cache]]\nlandfall:")
+		w.edit("name: tools,", "name: tools, volume: cache,")
 		w.hold("cache")
-		w.hold("slow mount")
+		w.hold("slow cache")
 		w.start()
 		w.want(Starting, "volume_waiting", "cache")
 		time.Sleep(mountTimeout)
@@ -129,11 +129,11 @@ func TestFailedStepWaitsForARetry(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.fail("packages", errBroken)
 		w.start()
-		current := w.want(Failed, "step_failed", `step packages: exit status 1; use "agent retry packages"`)
-		if tail := current.Steps[3].LogTail; !slices.Equal(tail, []string{"output of packages"}) {
+		current := w.want(Failed, "step_failed", `install: exit status 1; use "agent retry `+modules.PackagesStep)
+		if tail := stepOf(current, "packages").LogTail; !slices.Equal(tail, []string{"output of packages"}) {
 			t.Errorf("tail: %q", tail)
 		}
-		if failures := see(w, func() []string { return w.failures }); !slices.Equal(failures, []string{"packages: exit status 1"}) {
+		if failures := see(w, func() []string { return w.failures }); !slices.Equal(failures, []string{modules.PackagesStep + ": exit status 1"}) {
 			t.Errorf("cloud-init's result has %q", failures)
 		}
 		w.wantEvents(stepsOfABoot, "bootcmd", "users", "files", "runcmd", "finish")
@@ -144,16 +144,15 @@ func TestFailedStepWaitsForARetry(t *testing.T) {
 		w.must(request{Op: opRetry, Name: "packages"})
 		w.want(Starting, "step_running", "tools") // and not overdue
 		w.let("tools")
-		if current := w.want(Ready, ""); current.Steps[3].Attempts != 2 || len(see(w, func() []string { return w.failures })) > 0 {
-			t.Errorf("got %+v", current.Steps[3])
+		if current := w.want(Ready, ""); stepOf(current, "packages").Attempts != 2 || len(see(w, func() []string { return w.failures })) > 0 {
+			t.Errorf("got %+v", stepOf(current, "packages"))
 		}
-		w.refused(request{Op: opRetry, Name: "tool"}, "the steps are: bootcmd, users")
+		w.refused(request{Op: opRetry, Name: "tool"}, "cloud-config/runcmd, cloud-config/keys_to_console")
 	})
 }
 
 func TestSkipEndsARunningStep(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.step("runcmd").Script = true
 		w.hold("runcmd")
 		w.start()
 		w.settle()
@@ -161,15 +160,15 @@ func TestSkipEndsARunningStep(t *testing.T) {
 		w.refused(request{Op: opRetry, Name: "runcmd"}, "is running")
 		w.must(request{Op: opSkip, Name: "runcmd"})
 		w.must(request{Op: opSkip, Name: "tools"}) // which is done, and stays so
-		if steps := w.want(Ready, "").Steps; steps[4].State != Skipped || steps[6].State != Done {
-			t.Errorf("got %+v", steps)
+		if current := w.want(Ready, ""); stepOf(current, "runcmd").State != Skipped || stepOf(current, "tools").State != Done {
+			t.Errorf("got %+v", current.Steps)
 		}
 	})
 }
 
 func TestBackgroundStepOnlyWarns(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.step("tools").Background = true
+		w.edit("name: tools,", "name: tools, background: true,")
 		w.hold("tools")
 		w.fail("tools", errBroken)
 		w.start()
@@ -183,7 +182,7 @@ func TestBackgroundStepOnlyWarns(t *testing.T) {
 func TestEditedStepIsNotRunAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start()
-		w.step("tools").Text = "edited"
+		w.edit("tools, run: a", "tools, run: b")
 		w.reboot()
 		w.wantWarnings("step_changed")
 		w.wantEvents([]string{"tools"}, "tools")
@@ -194,12 +193,12 @@ func TestScriptLeftByAnEarlierStepRunsInTheSameBoot(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.hold("packages")
 		w.start()
-		w.do(func() {
-			w.steps = slices.Insert(w.steps, 4, modules.Step{Step: w.work("left"), Stage: modules.StageScripts})
-		})
+		w.root.mu.Lock()
+		w.root.files["var/lib/cloud/scripts/per-instance/left"] = &fstest.MapFile{Mode: 0o755}
+		w.root.mu.Unlock()
 		w.let("packages")
-		if steps := w.want(Ready, "").Steps; steps[4].Name != "left" || steps[4].State != Done || steps[5].Name != "runcmd" {
-			t.Errorf("got %+v", steps)
+		if step := stepOf(w.want(Ready, ""), "left"); step.State != Done {
+			t.Errorf("got %+v", step)
 		}
 		w.wantEvents([]string{"packages", "left", "runcmd"}, "packages", "left", "runcmd")
 	})
@@ -213,10 +212,11 @@ func TestStepThatAsksForARebootGetsOne(t *testing.T) {
 		w.want(Starting, "reboot_pending", "step tools asked for it")
 		w.wantEvents([]string{"reboot", "dotfiles"}, "reboot")
 		w.fail("tools", nil)
-		w.hold("scheduled reboot")
+		w.do(func() { w.shutdown = &systemd.Shutdown{At: time.Now().Add(time.Minute), Reboot: true} })
 		w.reboot()
 		w.want(Starting, "reboot_pending", "shutdown -c")
-		w.let("scheduled reboot")
+		w.do(func() { w.shutdown = nil })
+		w.settle()
 		w.want(Ready, "")
 	})
 }
@@ -245,7 +245,7 @@ func TestUnreadableJournalHoldsBackOnlyTheSteps(t *testing.T) {
 
 func TestInvalidUserDataLetsOwnersInAndGoesNoFurther(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.goal.problem = cause{"config_invalid", "line 3"}
+		w.alter = func(s *setup) { s.problem = cause{"config_invalid", "line 3"} }
 		w.start()
 		w.want(Failed, "config_invalid", "line 3")
 		w.wantGate("final", true)
@@ -255,7 +255,8 @@ func TestInvalidUserDataLetsOwnersInAndGoesNoFurther(t *testing.T) {
 
 func TestWhatCloudInitDidIsNotDoneAgain(t *testing.T) {
 	inWorld(t, func(w *world) {
-		w.goal.byCloudInit, w.step("bootcmd").Per = true, bootstrap.PerBoot
+		w.alter = func(s *setup) { s.byCloudInit = true }
+		w.edit("{per: instance}", "{per: boot}")
 		w.start()
 		w.want(Ready, "")
 		w.must(request{Op: opRetry, Name: "packages"})
@@ -295,7 +296,7 @@ func TestLogsFollowTheBootToItsEnd(t *testing.T) {
 		w.start()
 		defer time.AfterFunc(time.Minute, func() { w.do(func() { clear(w.held) }) }).Stop()
 		all, err := w.ask(request{Op: opLogs, Follow: true})
-		if err != nil || !strings.HasSuffix(all, "==> dotfiles <==\noutput of dotfiles\n==> power <==\noutput of power\n") {
+		if err != nil || !strings.HasSuffix(all, "==> dotfiles <==\noutput of dotfiles\n==> cloud-config/power_state_change <==\noutput of power\n") {
 			t.Errorf("got %q, %v", all, err)
 		}
 		if one, err := w.ask(request{Op: opLogs, Name: "tools"}); one != "output of tools\n" || err != nil {

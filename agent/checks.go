@@ -7,19 +7,12 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/check"
+	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/status"
-	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-func pendingChecks(checks []userdata.Check) (lines []status.Check) {
-	for _, c := range checks {
-		lines = append(lines, status.Check{Name: c.Name, Condition: status.Condition{State: status.Pending, Since: time.Now()}})
-	}
-	return lines
-}
-
 // watchCheck keeps one check's line up to date until ctx ends.
-func watchCheck(ctx context.Context, t *tracker, index int, try func(context.Context) error, changed func()) {
+func watchCheck(ctx context.Context, t *tracker, node *modules.Node, try func(context.Context) error) {
 	last := status.Condition{State: status.Pending}
 	var lastOutput []string
 	var outputAt time.Time
@@ -37,7 +30,6 @@ func watchCheck(ctx context.Context, t *tracker, index int, try func(context.Con
 			return
 		}
 		last, lastOutput, outputAt = next, output, time.Now()
-		t.update(func(f *facts) { f.checks[index].Condition, f.checks[index].LogTail = next, output })
-		changed()
+		t.edit(node.Node, func(n *nodeState) { n.check.Condition, n.check.LogTail = next, output })
 	})
 }

@@ -42,10 +42,29 @@ func (c *Client) Watch(ctx context.Context, see func(Status) bool) error {
 // Logs writes a step's output to w, or every step's if step is empty. With follow it
 // goes on until the step, or the boot, has ended.
 func (c *Client) Logs(ctx context.Context, step string, follow bool, w io.Writer) error {
-	return c.call(ctx, request{Op: opLogs, Name: step, Follow: follow}, func(r reply) (bool, error) {
+	return c.copy(ctx, request{Op: opLogs, Name: step, Follow: follow}, w)
+}
+
+// TimedLogs is Logs with the time before each line.
+func (c *Client) TimedLogs(ctx context.Context, step string, follow bool, w io.Writer) error {
+	return c.copy(ctx, request{Op: opLogs, Name: step, Follow: follow, Timestamps: true}, w)
+}
+
+func (c *Client) copy(ctx context.Context, asked request, w io.Writer) error {
+	return c.call(ctx, asked, func(r reply) (bool, error) {
 		_, err := w.Write(r.Output)
 		return true, err
 	})
+}
+
+// Apply has the daemon read the configuration again and take it up, and returns what
+// becomes of the steps. It does not wait for them. After an error nothing has changed.
+func (c *Client) Apply(ctx context.Context, what Apply) (changes []Change, err error) {
+	err = c.call(ctx, request{Op: opApply, Apply: what}, func(r reply) (bool, error) {
+		changes = append(changes, r.Changes...)
+		return true, nil
+	})
+	return changes, err
 }
 
 // Retry has a step run again. It does not wait for the step.
@@ -74,7 +93,7 @@ func (c *Client) Resume(ctx context.Context) error {
 }
 
 // Hold waits until the boot has passed a point: "network" (its configuration is
-// written), "guard" (nothing can write where a volume belongs), "login" (accounts
+// written), "guard" (the image's services may start), "login" (accounts
 // and the volumes at hand are set up) or "final" (cloud-config has ended).
 func (c *Client) Hold(ctx context.Context, point string) error {
 	return c.call(ctx, request{Op: opHold, Name: point}, nil)

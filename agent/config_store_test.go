@@ -1,55 +1,111 @@
 package agent
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
+	"time"
 
-	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/systemd"
 )
 
-func TestControllersConfigurationIsKeptForItsInstanceWhileAllowed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const text = "landfall: {steps: [{name: given, run: a}]}\n"
-		path, restarts := t.TempDir()+"/config.json", 0
-		boot := func(instance, allow string) (store *configStore, steps int, digest string) {
-			config, _ := userdata.Load(t.Context(), userdata.Input{UserData: []byte("#cloud-config\nlandfall: {steps: [{name: own, run: a}]}")})
-			config.Landfall.Controller.Allow = []string{allow}
-			store = &configStore{path: path, instanceID: instance, spawn: func(task func(context.Context)) { task(t.Context()) }, startOver: func(string) { restarts++ }}
-			digest, err := store.apply(config, cause{})
-			if err != nil {
-				t.Fatal(err)
-			}
-			return store, len(config.Landfall.Steps), digest
-		}
+const givenStep = "landfall: {steps: [{name: given, run: a}]}\n"
 
-		store, _, _ := boot("i-1", "config")
-		if err := store.Configure(t.Context(), []byte(strings.Replace(text, "given", "own", 1))); err == nil || !strings.Contains(err.Error(), "own") || restarts > 0 {
+func (w *world) wantDigestOf(text string) {
+	w.t.Helper()
+	want := ""
+	if text != "" {
+		want = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	}
+	current, _ := w.d.tracker.Watch()
+	if has := find(current.Steps, func(s *Step) bool { return s.Name == "given" }) != nil; current.ConfigDigest != want || has != (text != "") {
+		w.t.Fatalf("the digest is %q, want %q:\n%s", current.ConfigDigest, want, current.Text(time.Now()))
+	}
+}
+
+func TestControllersConfigurationIsKeptForItsInstanceWhileAllowed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start()
+		if err := w.d.configurator.Configure(t.Context(), []byte(strings.Replace(givenStep, "given", "tools", 1))); err == nil || !strings.Contains(err.Error(), "tools") {
 			t.Errorf("a name that is taken: %v", err)
 		}
-		if err := store.Configure(t.Context(), []byte(text)); err != nil || restarts != 1 {
-			t.Fatalf("%d restarts, %v", restarts, err)
+		w.configure(givenStep)
+		w.configure(givenStep)
+		w.reboot()
+		w.wantDigestOf(givenStep)
+		w.wantEvents([]string{"given"}, "given")
+
+		w.edit("allow: [config]", "allow: [logs]")
+		w.reboot()
+		w.wantDigestOf("")
+		w.userData, w.alter = worldUserData, func(s *setup) { s.runner.InstanceID = "i-2" }
+		w.reboot()
+		w.wantDigestOf("")
+
+		w.alter = func(*setup) {}
+		w.reboot()
+		w.wantDigestOf(givenStep)
+		w.configure("")
+		w.wantDigestOf("")
+		w.reboot()
+		w.wantDigestOf("")
+	})
+}
+
+func TestControllersConfigurationDisturbsNoPhase(t *testing.T) {
+	atEveryPhase(t, func(w *world, phase string) {
+		if phase == "platform" {
+			return // there is no tunnel yet
 		}
-		for _, other := range [][2]string{{"i-2", "config"}, {"i-1", "logs"}} {
-			if _, steps, digest := boot(other[0], other[1]); steps != 1 || digest != "" {
-				t.Errorf("%v has %d steps, and the digest %q", other, steps, digest)
+		w.configure(givenStep)
+		w.let(phase)
+		w.wantDigestOf(givenStep)
+		for _, step := range w.want(Ready, "").Steps {
+			if step.Attempts != 1 {
+				w.t.Errorf("got %+v", step)
 			}
 		}
-		store, steps, digest := boot("i-1", "config")
-		if steps != 2 || digest != fmt.Sprintf("%x", sha256.Sum256([]byte(text))) {
-			t.Errorf("%d steps, and the digest %q", steps, digest)
-		}
-		if err := store.Configure(t.Context(), []byte(text)); err != nil || restarts != 1 {
-			t.Errorf("the same again: %d restarts, %v", restarts, err)
-		}
-		if err := store.Configure(t.Context(), nil); err != nil || restarts != 2 {
-			t.Errorf("clearing: %d restarts, %v", restarts, err)
-		}
-		if _, steps, digest := boot("i-1", "config"); steps != 1 || digest != "" {
-			t.Errorf("once cleared: %d steps, and the digest %q", steps, digest)
-		}
 	})
+}
+
+func TestNodeIsNeverReadyForAConfigurationThatItHasYetToRun(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.start()
+		time.Sleep(time.Hour)
+		w.hold("given")
+		if err := w.d.configurator.Configure(t.Context(), []byte(givenStep)); err != nil {
+			t.Fatal(err)
+		}
+		if current, _ := w.d.tracker.Watch(); current.State != Starting {
+			t.Errorf("the node is %s", current.Headline(time.Now()))
+		}
+		w.settle()
+		w.want(Starting, "step_running", "given")
+		w.configure("")
+		w.want(Ready, "")
+		w.let("given")
+		w.wantEvents([]string{"given"})
+	})
+}
+
+func TestControllersConfigurationCutsNoTeardownShort(t *testing.T) {
+	for _, asked := range []request{drain, {Op: opShutdown, Timeout: time.Minute}} {
+		inWorld(t, func(w *world) {
+			w.start()
+			w.hold("teardown/save")
+			w.do(func() { w.jobs = []systemd.Job{{Unit: "shutdown.target"}} })
+			outcome := make(chan error)
+			go func() { _, err := w.ask(asked); outcome <- err }()
+			w.settle()
+			w.configure(givenStep)
+			w.let("teardown/save")
+			if err := <-outcome; err != nil {
+				t.Errorf("%s: %v", asked.Op, err)
+			}
+			w.wantEvents([]string{"teardown/save", "given"}, "teardown/save")
+			w.reboot()
+			w.wantEvents([]string{"given"}, "given")
+		})
+	}
 }

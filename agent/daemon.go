@@ -28,41 +28,48 @@ type serviceManager interface {
 
 // daemon joins the parts, and owns their goroutines.
 type daemon struct {
-	tracker    *tracker
-	record     *recorder
-	watchdog   *watchdog
-	completion *completion
-	lifecycle  *lifecycle
-	setup      *futureSetup
-	api        *api
-	log        *slog.Logger
+	tracker      *tracker
+	record       *recorder
+	watchdog     *watchdog
+	completion   *completion
+	lifecycle    *lifecycle
+	steps        *stepTable
+	configurator *configurator
+	// pokes tells the boot of what systemd or the network may have done.
+	pokes signal
+	api   *api
+	log   *slog.Logger
 
-	quit  context.CancelFunc
 	tasks sync.WaitGroup
 }
 
-func newDaemon(ctx context.Context, m machine, units serviceManager, recordPath, logDir string, log *slog.Logger) *daemon {
+// daemonFiles is where a daemon keeps what is its own.
+type daemonFiles struct{ record, controllerConfig, logDir string }
+
+func newDaemon(ctx context.Context, m machine, units serviceManager, files daemonFiles, log *slog.Logger) *daemon {
 	t := newTracker()
 	d := &daemon{
-		tracker: t, record: openRecord(recordPath, m.Uptime, t), watchdog: newWatchdog(),
-		completion: &completion{tracker: t, write: m.Finish}, setup: newFutureSetup(), log: log,
+		tracker: t, record: openRecord(files.record, m.Uptime, t), watchdog: newWatchdog(),
+		completion: &completion{tracker: t, write: m.Finish}, log: log,
+		steps: &stepTable{tracker: t, logDir: files.logDir, running: map[string]*stepRun{}},
 	}
-	ctx, d.quit = context.WithCancel(ctx)
 	d.lifecycle = newLifecycle(ctx, &d.tasks, t, func(ctx context.Context) {
-		s := d.setup.get()
 		d.record.update(func(r *bootRecord) { r.Booted = true })
 		(&boot{
-			goal: s.goal, steps: s.steps, machine: m, units: newUnitWaiter(units, m, d.lifecycle),
-			volumes: &volumeWaiter{bootVolumes: s.mounts, tracker: t},
-			tracker: t, record: d.record, watchdog: d.watchdog, completion: d.completion, wakeUps: d.lifecycle.wakeUps,
+			steps: d.steps, units: units, machine: m, tracker: t, record: d.record, watchdog: d.watchdog,
+			completion: d.completion, configurator: d.configurator, pokes: &d.pokes,
 		}).run(ctx)
 	})
+	d.configurator = &configurator{
+		tracker: t, record: d.record, steps: d.steps, lifecycle: d.lifecycle,
+		services: &serviceSet{life: ctx, tasks: &d.tasks}, store: configStore(files.controllerConfig),
+	}
 	d.api = &api{
 		tracker:    t,
-		drainer:    &drainer{tracker: t, record: d.record, boots: d.lifecycle, setup: d.setup, units: units, machine: m, log: log},
-		repairer:   repairer{tracker: t, record: d.record, setup: d.setup, wake: d.lifecycle.wake},
-		logReader:  logReader{tracker: t, setup: d.setup, dir: logDir},
-		gateKeeper: gateKeeper{tracker: t, wake: d.lifecycle.wake},
+		drainer:    &drainer{tracker: t, record: d.record, boots: d.lifecycle, steps: d.steps, units: units, machine: m, log: log},
+		repairer:   repairer{tracker: t, record: d.record, steps: d.steps},
+		logReader:  logReader{tracker: t, dir: files.logDir},
+		gateKeeper: gateKeeper{tracker: t, pokes: &d.pokes},
 	}
 	d.spawn(func(ctx context.Context) { keepDeadline(ctx, t, m.Uptime, d.completion) })
 	return d
@@ -75,36 +82,21 @@ func (d *daemon) spawn(task func(context.Context)) { d.lifecycle.spawn(task) }
 // returns nil if it ends first.
 func (d *daemon) run(load func(context.Context) *setup) {
 	ctx := d.lifecycle.life
-	s := load(ctx)
-	d.record.update(func(r *bootRecord) {
-		r.LoadCrashes = 0
-		r.Idle = r.Idle || s != nil && (s.unconfigured || s.problem.isSet())
-	})
-	if s != nil {
-		d.tracker.update(func(f *facts) {
-			f.problem, f.unconfigured, f.checks = s.problem, s.unconfigured, pendingChecks(s.checks)
-			f.blocker = cause{"booting", "reading the journal"}
-		})
-		s.steps.open()
-		d.setup.set(s)
-		s.startServices()
-		d.spawn(func(ctx context.Context) { keepOwnersKeys(ctx, d.tracker, s.syncSpareKeys) })
+	if s := load(ctx); s != nil {
+		d.configurator.adopt(ctx, s, false)
+		d.spawn(d.configurator.keepReading)
+		d.spawn(func(ctx context.Context) { keepOwnersKeys(ctx, d.tracker) })
 		d.lifecycle.allowBoots()
+	} else {
+		d.record.update(func(r *bootRecord) { r.LoadCrashes = 0 })
 	}
 	<-ctx.Done()
 	d.tasks.Wait()
 }
 
-// startOver ends the daemon, so that systemd starts one that reads everything afresh.
-func (d *daemon) startOver(why string) {
-	d.log.Info("starting over", "because", why)
-	d.record.update(func(r *bootRecord) { r.Began, r.Ready = d.record.uptime(), false })
-	d.quit()
-}
-
 // keepOwnersKeys lets the owner of a home log in whenever its volume has gone, be
 // it lost or drained. Until logins open, the boot's own steps see to that.
-func keepOwnersKeys(ctx context.Context, t *tracker, syncSpareKeys func(context.Context) error) {
+func keepOwnersKeys(ctx context.Context, t *tracker) {
 	var seen []bool
 	changed := func(f *facts) bool {
 		var mounted []bool
@@ -118,7 +110,7 @@ func keepOwnersKeys(ctx context.Context, t *tracker, syncSpareKeys func(context.
 		return true
 	}
 	for t.until(ctx, changed) == nil {
-		if err := syncSpareKeys(ctx); ctx.Err() == nil {
+		if err := t.read().setup.syncSpareKeys(ctx); ctx.Err() == nil {
 			t.warnWhile(err, "spare_keys_failed", "the owner of a missing home may be unable to log in")
 		}
 	}

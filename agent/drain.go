@@ -51,7 +51,7 @@ type drainer struct {
 	tracker *tracker
 	record  *recorder
 	boots   *lifecycle
-	setup   *futureSetup
+	steps   *stepTable
 	units   drainUnits
 	machine drainMachine
 	log     *slog.Logger
@@ -117,18 +117,19 @@ func (d *drainer) release(ctx, early context.Context, force, again bool) (code s
 	if err := d.boots.endBoot(early, fmt.Errorf("%w, by a drain", bootstrap.ErrStopped)); err != nil && !force {
 		return "drain_blocked", fmt.Errorf("the boot has not stopped: it is %s", d.tracker.activity())
 	}
-	booted, s := d.tracker.read().record.Booted, d.setup.get()
+	booted, s := d.tracker.read().record.Booted, d.tracker.read().setup
 	if s == nil && (booted || len(d.machine.DataMounts()) > 0 || len(d.queuedMounts(early)) > 0) {
-		d.progress("waiting to learn the volumes: the agent is " + d.tracker.read().blocker.Reason)
-		if s = d.setup.await(early); s == nil && booted && !force {
-			return "drain_blocked", fmt.Errorf("the volumes are not known yet: the agent is %s", d.tracker.read().blocker.Reason)
+		d.progress("waiting to learn the volumes: the agent is " + d.tracker.read().loading.Reason)
+		if s = d.tracker.awaitSetup(early); s == nil && booted && !force {
+			return "drain_blocked", fmt.Errorf("the volumes are not known yet: the agent is %s", d.tracker.read().loading.Reason)
 		}
 	}
 	if s != nil && booted {
-		s.steps.stopLeftovers(early)
+		d.steps.stopLeftovers(early)
+		d.steps.stopOthers(early, nil)
 	}
 	if s != nil && booted && !again {
-		err := s.steps.tearDown(early, s.teardown, func(name string) { d.progress("running step " + name) })
+		err := d.steps.tearDown(early, func(name string) { d.progress("running step " + name) })
 		if err != nil && !force && d.allMounted(s.mounts) {
 			return "teardown_failed", fmt.Errorf("%w; nothing was unmounted; fix that and drain again, or use --force", err)
 		}
@@ -139,7 +140,7 @@ func (d *drainer) release(ctx, early context.Context, force, again bool) (code s
 			return "volume_busy", err
 		}
 	}
-	if s == nil || s.partial {
+	if s == nil || s.partial() {
 		return d.unmountUnknown(ctx, force)
 	}
 	return "", nil
@@ -201,9 +202,8 @@ func (d *drainer) Resume(ctx context.Context) error {
 		return err
 	}
 	drained := d.tracker.read().drained()
-	if s := d.setup.get(); drained && s != nil {
-		s.steps.reset()
-		d.tracker.update(func(f *facts) { f.checks, f.blocker = pendingChecks(s.checks), cause{"booting", "resuming"} })
+	if drained {
+		d.tracker.update((*facts).rewind)
 	}
 	// In one change, or the node would be seen to fail by its old deadline.
 	d.record.update(func(r *bootRecord) {
@@ -231,22 +231,22 @@ func (d *drainer) shutDown(ctx context.Context, timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
+	if known := d.tracker.read().record; !known.Ready && known.Reboot == "" && hasJob(jobs, "reboot.target") {
+		d.record.update(func(r *bootRecord) { r.Reboot = "the boot goes on afterwards" })
+	}
 	d.tracker.update(func(f *facts) { f.shuttingDown = true })
 
 	grace, cancel := context.WithTimeout(limited, shutdownGrace)
 	defer cancel()
-	_ = d.tracker.until(grace, func(f *facts) bool {
-		return find(f.steps, func(s *stepState) bool { return s.holdsReadiness() && s.State == bootstrap.Running }) == nil
-	})
+	_ = d.tracker.until(grace, func(f *facts) bool { return len(f.activeSteps(false)) == 0 })
 	// It counts as an interruption, or a step that reboots in its middle would do so for ever.
 	if err := d.boots.endBoot(limited, shutdownError{}); err != nil {
 		return err
 	}
-	s := d.setup.get()
-	if s == nil || d.tracker.read().record.Drain.State == status.Drained {
+	if known := d.tracker.read(); known.setup == nil || known.record.Drain.State == status.Drained {
 		return nil
 	}
-	return s.steps.tearDown(limited, s.teardown, func(string) {})
+	return d.steps.tearDown(limited, func(string) {})
 }
 
 type shutdownError struct{}

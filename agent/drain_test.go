@@ -45,12 +45,13 @@ func TestDrainAtEveryPhase(t *testing.T) {
 func TestDrainTearsDownOnceAndBeforeItUnmounts(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.start()
+		before := w.want(Ready, "").Steps
 		w.must(drain)
 		w.wantEvents(drainEvents, drainEvents...)
 		w.must(drain)
 		w.wantEvents(drainEvents[:1], drainEvents[0])
 		w.must(resume)
-		if steps := w.want(Ready, "").Steps; len(steps) != len(stepsOfABoot) {
+		if steps := w.want(Ready, "").Steps; len(steps) != len(before) {
 			t.Errorf("got %+v", steps)
 		}
 		if log, err := w.ask(request{Op: opLogs, Name: "teardown/save"}); log != "output of teardown/save\n" || err != nil {
@@ -61,9 +62,8 @@ func TestDrainTearsDownOnceAndBeforeItUnmounts(t *testing.T) {
 
 func TestDrainNamesABackgroundStepThatWillNotStop(t *testing.T) {
 	inWorld(t, func(w *world) {
-		step := w.step("tools")
-		step.Background = true
-		step.Run = func(ctx context.Context, _ *bootstrap.Task) error { return w.pass(context.WithoutCancel(ctx), "tools") }
+		w.edit("name: tools,", "name: tools, background: true,")
+		w.own["tools"] = func(ctx context.Context, _ *bootstrap.Task) error { return w.pass(context.WithoutCancel(ctx), "tools") }
 		w.hold("tools")
 		defer w.let("tools")
 		w.start()
@@ -129,7 +129,7 @@ func TestResumeTakesOverFromADrain(t *testing.T) {
 func TestDrainWithoutTheWholeConfigurationDistrustsEveryDataDisk(t *testing.T) {
 	for name, spoil := range map[string]func(*world){
 		"unread":      func(w *world) { w.hold("platform") },
-		"partly read": func(w *world) { w.partial = true },
+		"partly read": func(w *world) { w.alter = func(s *setup) { s.config.Partial = true } },
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -179,8 +179,8 @@ func TestOnlyARealShutdownTearsDown(t *testing.T) {
 		w.want(Starting, "step_running")
 		w.do(func() { w.jobs = []systemd.Job{{Unit: "shutdown.target"}} })
 		w.must(shutDown)
-		if steps := w.want(Draining, "shutting_down").Steps; steps[6].Reason != "interrupted by a shutdown" {
-			t.Errorf("got %+v", steps[6])
+		if step := stepOf(w.want(Draining, "shutting_down"), "tools"); step.Reason != "interrupted by a shutdown" {
+			t.Errorf("got %+v", step)
 		}
 		w.wantEvents(drainEvents, "teardown/save")
 	})

@@ -2,10 +2,11 @@ package agent
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/graph"
+	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/version"
 )
@@ -23,32 +24,46 @@ func (c cause) isSet() bool { return c.Code != "" }
 // facts is everything that the status is derived from.
 type facts struct {
 	summary
-	volumes             []status.Volume
-	steps               []stepState
-	checks              []status.Check
-	warnings            []status.Warning
+	// nodes has the state of each node of the boot, and survey what that comes to.
+	nodes  []nodeState
+	survey *graph.Survey
+
+	volumes []status.Volume
+	// teardown is the steps of the last drain or shutdown.
+	teardown []stepState
+	// warnings last as long as the daemon, and setupWarnings as long as its configuration.
+	warnings            warningList
+	setupWarnings       *warningList
 	hostKeys, addresses []string
-	// slowVolumes are those that the boot stopped waiting for.
-	slowVolumes []string
+	// announced is the failures that those who wait for cloud-init were last told of.
+	announced []string
 }
 
-// summary is the facts that are not lists, and so may be copied.
+// summary is the facts that are replaced and never changed, and so may be copied.
 type summary struct {
 	// node is the verdict on all the rest.
-	node                               status.Condition
-	platform, instanceID, configDigest string
-	controller                         status.Controller
-	record                             bootRecord
+	node         status.Condition
+	configDigest string
+	controller   status.Controller
+	record       bootRecord
+
+	// These are nil until the configuration has been read. Meanwhile loading says what
+	// that is waiting for.
+	setup   *setup
+	boot    *modules.Boot
+	loading cause
 
 	// These keep the node from being ready: invalid user-data, say, and an unreadable journal.
 	problem, journalProblem cause
-	// blocker is what the boot is doing or waiting for. It is unset once all is done.
-	blocker cause
 	// The node must be ready by deadline after record.Began.
 	deadline time.Duration
+	// volumeReports counts the changes of the volumes.
+	volumeReports int
 
-	overdue, wasReady, unconfigured, shuttingDown bool
-	released                                      [gateCount]bool
+	overdue, wasReady bool
+	// goingDown is set when systemd is seen to shut down, and shuttingDown when it says so.
+	goingDown, shuttingDown bool
+	released                [gateCount]bool
 }
 
 // drained reports whether a drain has begun, however it has fared.
@@ -56,24 +71,34 @@ func (s summary) drained() bool { return s.record.Drain.State != "" }
 
 func (f *facts) status() Status {
 	current := Status{
-		Version: status.Version, Condition: f.node, AgentVersion: version.String(),
-		Platform: f.platform, InstanceID: f.instanceID, Controller: f.controller,
+		Version: status.Version, Condition: f.node, AgentVersion: version.String(), Controller: f.controller,
 		HostKeys: f.hostKeys, Addresses: f.addresses, ConfigDigest: f.configDigest,
+		ReadyAfterMS: max(f.record.ReadyAfter, 0).Milliseconds(), Chain: f.record.Chain,
 		// Lists are never null in JSON.
-		Volumes:  append([]status.Volume{}, f.volumes...),
-		Checks:   append([]status.Check{}, f.checks...),
-		Warnings: append([]status.Warning{}, f.warnings...),
-		Steps:    make([]status.Step, len(f.steps)),
+		Volumes: append([]status.Volume{}, f.volumes...), Steps: make([]status.Step, 0, len(f.nodes)), Checks: []status.Check{},
+		Warnings: append(append([]status.Warning{}, *f.setupWarnings...), f.warnings...),
 	}
-	for _, volume := range f.volumes {
-		if volume.State != status.Mounted && slices.Contains(f.slowVolumes, volume.Name) {
-			current.Warnings = append(current.Warnings, status.Warning{Code: "volume_not_mounted", Message: fmt.Sprintf(
-				"volume %s, which is not required, was still being mounted after %s, and the boot went on without it", volume.Name, mountTimeout)})
+	if f.setup != nil {
+		current.Platform, current.InstanceID, current.UserDataFile = f.setup.env.Instance.Platform, f.setup.env.Instance.ID, f.setup.standIn
+	}
+	for i := range f.nodes {
+		switch n := &f.nodes[i]; n.Kind {
+		case modules.StepNode:
+			waits := f.stepWait(i)
+			current.Steps, current.Warnings = append(current.Steps, n.step.line(waits)), append(current.Warnings, n.step.warnings()...)
+			if waits.Code == "volume_waiting" {
+				current.Warnings = append(current.Warnings, status.Warning{Code: "step_set_aside", Message: "step " + n.Name + " " + waits.Reason})
+			}
+		case modules.CheckNode:
+			current.Checks = append(current.Checks, n.check)
+		case modules.VolumeNode:
+			if n.wait.isSet() {
+				current.Warnings = append(current.Warnings, status.Warning{Code: n.wait.Code, Message: n.wait.Reason})
+			}
 		}
 	}
-	for i, step := range f.steps {
-		current.Steps[i] = step.line()
-		current.Warnings = append(current.Warnings, step.warnings()...)
+	for _, step := range f.teardown {
+		current.Steps, current.Warnings = append(current.Steps, step.line(cause{})), append(current.Warnings, step.warnings()...)
 	}
 	if extra := len(current.Warnings) - maxWarnings; extra > 0 {
 		current.Warnings = append(current.Warnings[:maxWarnings], status.Warning{Code: "too_many_warnings", Message: fmt.Sprintf("%d more warnings are left out", extra)})
@@ -81,76 +106,52 @@ func (f *facts) status() Status {
 	return current
 }
 
-// stepState is all that the daemon knows of a step. Only the stepTable writes it.
-type stepState struct {
-	name                          string
-	builtIn, background, teardown bool
-	// Result is what the runner last said.
-	bootstrap.Result
-	// since is Result.Since, or for a step without a record when its state last changed.
-	since time.Time
-	tail  []string
-	// unread is set while the step's record is on a volume, and has not been read from it.
-	unread bool
-	// absentVolume names the optional volume for want of which the boot goes on without the step.
-	absentVolume string
+// stepWait says what a pending step waits for, where that is not simply its turn.
+func (f *facts) stepWait(i int) cause {
+	n := &f.nodes[i]
+	if n.step.State != bootstrap.Pending || n.step.active {
+		return cause{}
+	}
+	if name := f.missingVolumeOf(n); name != "" {
+		if volume := f.volume(name); volume != nil && volume.Optional && f.survey.Reached(i) {
+			return cause{"volume_waiting", "runs once the optional volume " + name + " is mounted"}
+		}
+		return cause{}
+	}
+	if !n.Step.Ordered || n.step.Code != "" {
+		return cause{}
+	}
+	if names := f.boot.Labels(f.survey.Unmet(i)); len(names) > 0 {
+		return cause{"step_pending", "waits for " + listed(names)}
+	}
+	if holder, lock, found := f.survey.LockHolder(i); found && modules.IsUsersLock(lock) {
+		return cause{"step_pending", fmt.Sprintf("waits for the lock %s, which %s has", lock, f.nodes[holder].Name)}
+	}
+	return cause{}
 }
 
-// holdsReadiness reports whether the node cannot be ready without this step.
-func (s *stepState) holdsReadiness() bool {
-	return !s.background && !s.teardown && s.absentVolume == ""
+func (f *facts) volume(name string) *status.Volume {
+	return find(f.volumes, func(v *status.Volume) bool { return v.Name == name })
 }
 
-func (s *stepState) finished() bool { return s.State == bootstrap.Done || s.State == bootstrap.Skipped }
-
-func (s *stepState) broken() bool {
-	return s.State == bootstrap.Failed || s.State == bootstrap.Interrupted
+// step finds a teardown step too.
+func (f *facts) step(name string) *stepState {
+	if n := f.stepNamed(name); n != nil {
+		return &n.step
+	}
+	return find(f.teardown, func(s *stepState) bool { return s.name == name })
 }
 
-// outstanding reports whether readiness still waits for this step.
-func (s *stepState) outstanding() bool { return s.holdsReadiness() && !s.finished() }
-
-// trouble says what is wrong with a broken step, and the cure.
-func (s *stepState) trouble() string {
-	text := fmt.Sprintf("step %s: %s", s.name, s.Reason)
-	if s.Code == "journal_unwritable" || s.Code == "journal_unreadable" {
-		return text
+func (f *facts) stepNames() (names []string) {
+	for i := range f.nodes {
+		if f.nodes[i].Kind == modules.StepNode {
+			names = append(names, f.nodes[i].Name)
+		}
 	}
-	return fmt.Sprintf(`%s; use "agent retry %s" or "agent skip %[2]s"`, text, s.name)
-}
-
-func (s *stepState) line() status.Step {
-	why := cause{s.Code, s.Reason}
-	if s.absentVolume != "" {
-		why = cause{"volume_waiting", "runs once the optional volume " + s.absentVolume + " is mounted"}
+	for _, step := range f.teardown {
+		names = append(names, step.name)
 	}
-	return status.Step{
-		Name: s.name, Condition: status.Condition{}.Become(status.State(s.State), why.Code, why.Reason, s.since),
-		Attempts: s.Attempts, DurationMS: s.Duration.Milliseconds(), Background: s.background, LogTail: s.tail,
-	}
-}
-
-func (s *stepState) warnings() (all []status.Warning) {
-	warn := func(code, message string) { all = append(all, status.Warning{Code: code, Message: message}) }
-	for _, warning := range s.Warnings {
-		warn(warning.Code, s.name+": "+warning.Message)
-	}
-	switch {
-	case s.absentVolume != "":
-		warn("step_set_aside", "step "+s.name+" "+s.line().Reason)
-	case s.Changed:
-		warn("step_changed", fmt.Sprintf(`step %s has changed since it was done, and was not run again; "agent retry %[1]s" runs it`, s.name))
-	case s.background && s.broken():
-		warn("background_step_failed", "background "+s.trouble())
-	}
-	return all
-}
-
-func withDetail(text, detail string) string {
-	if detail == "" {
-		return text
-	}
-	return text + ": " + detail
+	return names
 }
 
 // find returns the first item that matches, or nil.
@@ -161,12 +162,4 @@ func find[T any](list []T, match func(*T) bool) *T {
 		}
 	}
 	return nil
-}
-
-func (f *facts) step(name string) *stepState {
-	return find(f.steps, func(s *stepState) bool { return s.name == name })
-}
-
-func (f *facts) dropTeardown() {
-	f.steps = slices.DeleteFunc(f.steps, func(s stepState) bool { return s.teardown })
 }

@@ -48,7 +48,7 @@ func networkWrittenSoon(ctx context.Context, t *tracker) bool {
 // gateKeeper answers the units that wait at gates.
 type gateKeeper struct {
 	tracker *tracker
-	wake    func()
+	pokes   *signal
 }
 
 func (k gateKeeper) hold(ctx context.Context, name string) error {
@@ -56,7 +56,7 @@ func (k gateKeeper) hold(ctx context.Context, name string) error {
 	if g < 0 {
 		return fmt.Errorf("there is no gate %q", name)
 	}
-	k.wake() // the units that this one is ordered after have started
+	k.pokes.send() // the units that this one is ordered after have started
 	return k.tracker.until(ctx, func(f *facts) bool { return f.released[g] || f.drained() })
 }
 
@@ -82,25 +82,20 @@ func keepDeadline(ctx context.Context, t *tracker, uptime func() time.Duration, 
 	}
 }
 
-// completion is what was last told to those who wait for cloud-init.
+// completion tells those who wait for cloud-init.
 type completion struct {
 	tracker *tracker
 	write   func(failures []string) error
 
-	mu       sync.Mutex
-	written  bool
-	failures []string
+	mu sync.Mutex
 }
 
 // announce says that cloud-config has ended, or brings its result up to date.
 func (c *completion) announce(failures []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.written && slices.Equal(c.failures, failures) {
-		return
-	}
-	c.written, c.failures = true, failures
 	c.tracker.warnOfCloudInitFiles(c.write(failures))
+	c.tracker.update(func(f *facts) { f.announced = failures })
 	c.tracker.release(finalGate)
 }
 

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
-
-	"github.com/landfall-agent/landfall/internal/retry"
 )
 
 var errSuperseded = errors.New("a later drain, resume or shutdown took over")
@@ -19,10 +16,6 @@ type lifecycle struct {
 	tasks   *sync.WaitGroup
 	tracker *tracker
 	boot    func(context.Context)
-	// wakeUps tells the boot that something it may be waiting for has happened.
-	wakeUps chan struct{}
-	// wantsNetwork is set while that includes a new address or route.
-	wantsNetwork atomic.Bool
 	// turn holds a token while no operation is under way.
 	turn chan struct{}
 
@@ -35,14 +28,12 @@ type lifecycle struct {
 }
 
 func newLifecycle(life context.Context, tasks *sync.WaitGroup, t *tracker, boot func(context.Context)) *lifecycle {
-	l := &lifecycle{life: life, tasks: tasks, tracker: t, boot: boot, wakeUps: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+	l := &lifecycle{life: life, tasks: tasks, tracker: t, boot: boot, turn: make(chan struct{}, 1)}
 	l.turn <- struct{}{}
 	return l
 }
 
 func (l *lifecycle) spawn(task func(life context.Context)) { l.tasks.Go(func() { task(l.life) }) }
-
-func (l *lifecycle) wake() { retry.Wake(l.wakeUps) }
 
 // takeOver ends the operation under way, and waits for its turn. The caller must
 // call done, even after an error.
@@ -71,9 +62,8 @@ func (l *lifecycle) allowBoots() {
 }
 
 // startBoot starts the boot, unless the machine is drained or going down. A boot
-// that has been told to stop is waited for first, and one that runs is woken.
+// that has been told to stop is waited for first.
 func (l *lifecycle) startBoot() {
-	l.wake()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if known := l.tracker.read(); l.stopBoot != nil || !l.allowed || known.drained() || known.shuttingDown {

@@ -12,18 +12,22 @@ import (
 // logReader serves what steps have printed.
 type logReader struct {
 	tracker *tracker
-	setup   *futureSetup
 	dir     string
 }
 
 // Logs writes what a step printed, or without a name what each did. With follow it
 // goes on until the step has ended, or the boot has.
 func (l logReader) Logs(ctx context.Context, name string, follow bool, w io.Writer) error {
+	return l.copyLogs(ctx, name, follow, steplog.File.Copy, w)
+}
+
+// logCopier is steplog.File.Copy, or CopyTimed.
+type logCopier func(steplog.File, context.Context, io.Writer, func() bool) error
+
+func (l logReader) copyLogs(ctx context.Context, name string, follow bool, copyLog logCopier, w io.Writer) error {
 	var names []string
 	err := l.tracker.until(ctx, func(f *facts) bool {
-		for _, step := range f.steps {
-			names = append(names, step.name)
-		}
+		names = f.stepNames()
 		return !follow || len(names) > 0 || f.node.State.Settled()
 	})
 	if err != nil {
@@ -33,11 +37,11 @@ func (l logReader) Logs(ctx context.Context, name string, follow bool, w io.Writ
 		if !slices.Contains(names, name) && !l.isTeardown(name) {
 			return noSuchStep(name, names)
 		}
-		return steplog.For(l.dir, name).Copy(ctx, w, func() bool { return follow && l.mayPrint(name, true) })
+		return copyLog(steplog.For(l.dir, name), ctx, w, func() bool { return follow && l.mayPrint(name, true) })
 	}
 	for _, name := range names {
 		titled := &titledWriter{w: w, title: "==> " + name + " <==\n"}
-		if err := steplog.For(l.dir, name).Copy(ctx, titled, func() bool { return follow && l.mayPrint(name, false) }); err != nil {
+		if err := copyLog(steplog.For(l.dir, name), ctx, titled, func() bool { return follow && l.mayPrint(name, false) }); err != nil {
 			return err
 		}
 	}
@@ -46,8 +50,8 @@ func (l logReader) Logs(ctx context.Context, name string, follow bool, w io.Writ
 
 // isTeardown finds a step that may have run at an earlier shutdown.
 func (l logReader) isTeardown(name string) bool {
-	s := l.setup.get()
-	return s != nil && slices.ContainsFunc(s.teardown, func(step bootstrap.Step) bool { return step.Name == name })
+	boot := l.tracker.read().boot
+	return boot != nil && slices.ContainsFunc(boot.Teardown, func(step bootstrap.Step) bool { return step.Name == name })
 }
 
 // mayPrint reports whether more output is to be waited for from a step. Among all

@@ -24,6 +24,7 @@ import (
 type linuxMachine struct{ systemd *systemd.Manager }
 
 func (linuxMachine) Uptime() time.Duration          { return host.Uptime() }
+func (linuxMachine) PowerOn() time.Duration         { return host.PowerOn() }
 func (linuxMachine) Finish(failures []string) error { return cloudinit.Finish(failures) }
 func (linuxMachine) HostKeys() []string             { return hostKeys("/etc/ssh") }
 
@@ -36,12 +37,18 @@ func (linuxMachine) NetworkUnits() []string {
 	if network.Routed() {
 		return nil
 	}
-	return network.OnlineUnits() // not network-online.target, which itself waits for stage 3
+	return network.OnlineUnits() // not network-online.target, which itself waits for the accounts
 }
 
-func (linuxMachine) RebootScheduled() bool {
-	scheduled, _ := os.ReadFile("/run/systemd/shutdown/scheduled")
-	return slices.Contains(strings.Fields(string(scheduled)), "MODE=reboot")
+func (linuxMachine) NetworkFollowsServices() bool {
+	return slices.ContainsFunc([]string{"NetworkManager.service", "wicked.service"}, func(unit string) bool {
+		_, err := os.Lstat("/etc/systemd/system/multi-user.target.wants/" + unit)
+		return err == nil
+	})
+}
+
+func (linuxMachine) PlannedShutdown(ctx context.Context) (systemd.Shutdown, bool) {
+	return systemd.PlannedShutdown(ctx)
 }
 
 func (m linuxMachine) TryCheck(ctx context.Context, c userdata.Check) error {
@@ -92,7 +99,7 @@ func hostKeys(dir string) (keys []string) {
 	defer root.Close()
 	names, _ := fs.Glob(root.FS(), "ssh_host_*_key.pub")
 	for _, name := range names {
-		text, _ := durable.ReadIn(root, name, 1<<16) // which does not wait for a key that is being made
+		text, _ := durable.ReadIn(root, name, 1<<16)
 		if words := strings.Fields(string(text)); len(words) >= 2 {
 			keys = append(keys, words[0]+" "+words[1])
 		}

@@ -18,6 +18,7 @@ const (
 	opLogs     = "logs"
 	opRetry    = "retry"
 	opSkip     = "skip"
+	opApply    = "apply"
 	opDrain    = "drain"
 	opResume   = "resume"
 	opHold     = "hold"
@@ -27,15 +28,18 @@ const (
 type request struct {
 	Op string `json:"op"`
 	// Name is that of a step or a gate.
-	Name    string        `json:"name,omitempty"`
-	Follow  bool          `json:"follow,omitempty"`
-	Force   bool          `json:"force,omitempty"`
-	Timeout time.Duration `json:"timeout,omitempty"`
+	Name       string        `json:"name,omitempty"`
+	Follow     bool          `json:"follow,omitempty"`
+	Force      bool          `json:"force,omitempty"`
+	Timeout    time.Duration `json:"timeout,omitempty"`
+	Timestamps bool          `json:"timestamps,omitempty"`
+	Apply      Apply         `json:"apply,omitzero"`
 }
 
 type reply struct {
-	Status *Status `json:"status,omitempty"`
-	Output []byte  `json:"output,omitempty"`
-	End    bool    `json:"end,omitempty"`
-	Error  string  `json:"error,omitempty"`
+	Status  *Status  `json:"status,omitempty"`
+	Output  []byte   `json:"output,omitempty"`
+	Changes []Change `json:"changes,omitempty"`
+	End     bool     `json:"end,omitempty"`
+	Error   string   `json:"error,omitempty"`
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/durable"
+	"github.com/landfall-agent/landfall/internal/graph"
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
@@ -24,6 +25,10 @@ type bootRecord struct {
 	// Reboot says why the machine is about to reboot.
 	Reboot string     `json:"reboot,omitempty"`
 	Drain  drainState `json:"drain,omitzero"`
+	// ReadyAfter is the time from power-on until the node was first ready, or negative if
+	// that was not noted. Chain is what decided it.
+	ReadyAfter time.Duration `json:"ready_after,omitempty"`
+	Chain      []status.Link `json:"chain,omitempty"`
 	// LoadCrashes counts the daemons in a row that began to read the configuration
 	// and never ended that, this one included.
 	LoadCrashes int `json:"load_crashes,omitempty"`
@@ -41,6 +46,8 @@ type recorder struct {
 	uptime  func() time.Duration
 	tracker *tracker
 	mu      sync.Mutex
+	// restarted is set if an earlier daemon had begun this boot.
+	restarted bool
 }
 
 // openRecord takes up where an earlier daemon left off.
@@ -56,6 +63,10 @@ func openRecord(path string, uptime func() time.Duration, t *tracker) *recorder 
 		if record.Drain.State == status.Draining {
 			record.Drain = drainState{status.Failed, cause{"drain_interrupted", `the agent restarted during a drain; use "agent drain" again, or "agent resume"`}}
 		}
+		if record.Ready && record.ReadyAfter == 0 {
+			record.ReadyAfter = -1
+		}
+		r.restarted = err == nil
 		record.LoadCrashes++
 	})
 	return r
@@ -79,3 +90,26 @@ func (r *recorder) update(change func(*bootRecord)) {
 // restartDeadline follows an operator's act: the deadline counts from now, and a
 // reboot that never came is no longer waited for.
 func (r *recorder) restartDeadline(record *bootRecord) { record.Began, record.Reboot = r.uptime(), "" }
+
+// beginAgain follows a new configuration, for which the node has yet to be ready.
+func (r *recorder) beginAgain(record *bootRecord) { record.Began, record.Ready = r.uptime(), false }
+
+// becomeReady notes that the boot has reached its goal, unless that has been replaced.
+func (r *recorder) becomeReady(goal graph.Node, powerOn time.Duration) {
+	var chain []status.Link
+	after, now, current := r.uptime()-powerOn, r.tracker.clock(), false
+	r.tracker.view(func(f *facts) {
+		if current = f.current(goal) != nil; current && f.record.ReadyAfter == 0 {
+			chain = f.chain(now-after, now, r.restarted)
+		}
+	})
+	if !current {
+		return
+	}
+	r.update(func(record *bootRecord) {
+		if record.Ready = true; record.ReadyAfter == 0 {
+			record.ReadyAfter, record.Chain = after, chain
+		}
+	})
+	r.tracker.update(func(f *facts) { f.wasReady = f.record.Ready })
+}

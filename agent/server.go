@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/retry"
+	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
 const (
@@ -84,7 +85,11 @@ func converse(ctx context.Context, conn net.Conn, privileged bool, handle handle
 
 	var asked request
 	_ = conn.SetReadDeadline(time.Now().Add(requestWithin))
-	if json.NewDecoder(io.LimitReader(conn, maxRequestSize)).Decode(&asked) != nil {
+	limit := int64(maxRequestSize)
+	if privileged {
+		limit += 2 * userdata.MaxSize // which has room for user-data in base64
+	}
+	if json.NewDecoder(io.LimitReader(conn, limit)).Decode(&asked) != nil {
 		return
 	}
 	_ = conn.SetReadDeadline(time.Time{})

@@ -41,15 +41,16 @@ func TestOnlyRootActsOrSeesLogs(t *testing.T) {
 	for _, privileged := range []bool{true, false} {
 		d, client, _ := served(t, privileged)
 		d.update(func(f *facts) {
-			f.steps, f.checks = []stepState{{name: "s", tail: []string{"secret"}}}, []status.Check{{LogTail: []string{"secret"}}}
+			*f = *allDone(t)
+			f.named("tools").step.tail, f.named("check/editor").check.LogTail = []string{"secret"}, []string{"secret"}
 		})
 		current, err := client.Status(t.Context())
-		if err != nil || (len(current.Steps[0].LogTail) > 0) != privileged || (len(current.Checks[0].LogTail) > 0) != privileged {
+		if err != nil || (len(stepOf(current, "tools").LogTail) > 0) != privileged || (len(current.Checks[0].LogTail) > 0) != privileged {
 			t.Errorf("privileged %v: status = %+v, %v", privileged, current, err)
 		}
 	}
 	_, client, _ := served(t, false)
-	for _, op := range []string{opPing, opLogs, opRetry, opSkip, opDrain, opResume, opHold, opShutdown} {
+	for _, op := range []string{opPing, opLogs, opRetry, opSkip, opApply, opDrain, opResume, opHold, opShutdown} {
 		if err := client.call(t.Context(), request{Op: op}, nil); err == nil || !strings.Contains(err.Error(), "only root") {
 			t.Errorf("%s: %v", op, err)
 		}
@@ -61,7 +62,7 @@ func TestWatchSeesChangesAndTheDaemonsEnd(t *testing.T) {
 	var states []status.State
 	err := client.Watch(t.Context(), func(current Status) bool {
 		if states = append(states, current.State); len(states) == 1 {
-			d.block(cause{})
+			d.update(func(f *facts) { *f = *allDone(t) })
 		} else {
 			stop()
 		}

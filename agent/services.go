@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/host"
@@ -16,57 +17,80 @@ import (
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-// startServices starts what runs beside the boot on a machine with this configuration.
-func (l *loader) startServices(c *configuration) {
+// services returns what runs beside the boot on a machine with this configuration.
+func (l *loader) services(c *configuration) []service {
 	d := l.daemon
-	networkChanged := func() {}
-	if c.config.Landfall.Controller.IsSet() && !c.rehearsing {
-		changed := make(chan struct{}, 1)
-		networkChanged = func() { retry.Wake(changed); l.noteAddresses() }
-		l.startTunnel(c, changed)
+	all := []service{
+		{name: "network", run: l.watchNetwork},
+		{name: "reload", settings: always, run: func(ctx context.Context) {
+			if c.awaitBetter(ctx) {
+				d.spawn(l.reload)
+			}
+		}},
 	}
-	if r := report.New(report.Options{Config: c.config, Watch: d.tracker.Watch, Warn: d.tracker.warn}); r != nil && !c.rehearsing {
-		d.spawn(r.Run)
+	if settings := c.config.Landfall; !c.rehearsing {
+		var reporter *report.Reporter
+		all = append(all, service{
+			name: "report", settings: []any{settings.Coder, c.config.Reporting},
+			prepare: func() {
+				reporter = report.New(report.Options{Config: c.config, Watch: d.tracker.Watch, Warn: d.tracker.warn})
+			},
+			run: func(ctx context.Context) {
+				if reporter != nil {
+					reporter.Run(ctx)
+				}
+			},
+		})
+		if settings.Controller.IsSet() {
+			all = append(all, service{
+				name: "tunnel", settings: []any{settings.Controller, c.env.Instance.ID},
+				prepare: func() { d.tracker.connecting("", "") },
+				run:     func(ctx context.Context) { l.keepTunnel(ctx, c) },
+			})
+		}
 	}
 	if c.data != nil {
-		l.followPlatform(c)
+		all = append(all, service{name: "platform", settings: always, run: func(ctx context.Context) { l.followPlatform(ctx, c) }})
 	}
-	d.spawn(func(ctx context.Context) {
-		err := network.Watch(ctx, func() {
-			networkChanged()
-			if d.lifecycle.wantsNetwork.Load() {
-				d.lifecycle.wake()
-			}
-		})
-		if err != nil {
-			d.log.Warn("going by timers alone", "error", err)
-		}
-	})
+	return all
 }
 
-// followPlatform starts what goes on with the platform after stage 1. Each part ends
-// at once on a machine that has no use for it.
-func (l *loader) followPlatform(c *configuration) {
-	d, options := l.daemon, c.platform
-	options.Waiting = nil // none of this holds the boot up
-	d.spawn(func(ctx context.Context) {
-		platform.WatchPreemption(ctx, options, c.data, func(notice *platform.Notice) {
+func (l *loader) watchNetwork(ctx context.Context) {
+	d := l.daemon
+	err := network.Watch(ctx, func() {
+		d.pokes.send()
+		if d.tracker.read().controller.State != status.None {
+			retry.Wake(l.networkChanged)
+			l.noteAddresses()
+		}
+	})
+	if err != nil {
+		d.log.Warn("going by timers alone", "error", err)
+	}
+}
+
+// followPlatform goes on with the platform once it has been read. Each part ends at once
+// on a machine that has no use for it.
+func (l *loader) followPlatform(ctx context.Context, c *configuration) {
+	d := l.daemon
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	parts.Go(func() {
+		platform.WatchPreemption(ctx, c.platform, c.data, func(notice *platform.Notice) {
 			d.api.onPreemption(ctx, notice, c.config.Landfall.OnPreemption == userdata.PreemptionDrain)
 		})
 	})
 	if c.problem.isSet() {
 		return
 	}
-	d.spawn(func(ctx context.Context) { platform.Track(ctx, options, c.data, c.config) })
-	d.spawn(func(ctx context.Context) {
-		var keys []string
-		for d.tracker.until(ctx, func(f *facts) (changed bool) {
-			changed, keys = !slices.Equal(keys, f.hostKeys), f.hostKeys
-			return changed
-		}) == nil {
-			platform.PublishHostKeys(ctx, options, c.data, c.config, keys)
-		}
-	})
+	parts.Go(func() { platform.Track(ctx, c.platform, c.data, c.config) })
+	var keys []string
+	for d.tracker.until(ctx, func(f *facts) (changed bool) {
+		changed, keys = !slices.Equal(keys, f.hostKeys), f.hostKeys
+		return changed
+	}) == nil {
+		platform.PublishHostKeys(ctx, c.platform, c.data, c.config, keys)
+	}
 }
 
 func (l *loader) noteAddresses() {
@@ -91,36 +115,38 @@ func globalAddresses(all []net.Addr) (global []string) {
 // remoteNode is the daemon as a controller sees it.
 type remoteNode struct {
 	*api
-	*configStore
+	*configurator
 }
 
-// startTunnel keeps the link to the controllers up, whatever the boot does.
-func (l *loader) startTunnel(c *configuration, networkChanged <-chan struct{}) {
+// keepTunnel keeps the link to the controllers up, whatever the boot does.
+func (l *loader) keepTunnel(ctx context.Context, c *configuration) {
 	d, t, settings := l.daemon, l.daemon.tracker, c.config.Landfall.Controller
-	connecting := func(code, reason string) {
-		t.update(func(f *facts) {
-			f.controller.Condition = f.controller.Become(status.Connecting, code, reason, time.Now())
-		})
-	}
-	connecting("", "")
+	t.connecting("", "")
 	options := uplink.Options{
 		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
-		Allow: settings.Allow, StateDir: host.IdentityDir, InstanceID: c.instance.ID, Node: remoteNode{d.api, c.store}, Wake: networkChanged, Log: d.log,
+		Allow: settings.Allow, StateDir: host.IdentityDir, InstanceID: c.env.Instance.ID, Node: remoteNode{d.api, d.configurator}, Wake: l.networkChanged, Log: d.log,
 		Report:   func(link status.Controller) { t.update(func(f *facts) { f.controller = link }) },
 		Stopping: func() bool { return t.read().shuttingDown },
 	}
-	if len(l.supervisor) > 0 {
+	if scope := t.scoped(&t.facts.warnings); len(l.options.RemoteSupervisor) > 0 {
 		options.Units = &uplink.Units{
-			Start: l.systemd.StartTransient, Supervisor: []string{l.supervisor[0], "remote", "--supervise"}, Dir: uplink.CommandsDir,
-			Warn: t.warn, Withdraw: t.withdraw,
+			Start: l.systemd.StartTransient, Supervisor: l.options.RemoteSupervisor, Dir: uplink.CommandsDir, Warn: scope.warn, Withdraw: scope.withdraw,
 		}
 	}
-	d.spawn(func(ctx context.Context) {
-		l.noteAddresses()
-		d.lifecycle.untilGoodbye(ctx, func(ctx context.Context) {
-			if err := uplink.Run(ctx, options); err != nil && ctx.Err() == nil {
-				connecting("controller_unusable", err.Error())
-			}
-		})
+	l.noteAddresses()
+	d.lifecycle.untilGoodbye(ctx, func(ctx context.Context) {
+		if err := uplink.Run(ctx, options); err != nil && ctx.Err() == nil {
+			t.connecting("controller_unusable", err.Error())
+		}
+	})
+	<-ctx.Done() // which a configuration with another controller, or none, brings about
+	t.update(func(f *facts) {
+		f.controller = status.Controller{Condition: status.Condition{State: status.None, Since: time.Now()}}
+	})
+}
+
+func (t *tracker) connecting(code, reason string) {
+	t.update(func(f *facts) {
+		f.controller.Condition = f.controller.Become(status.Connecting, code, reason, time.Now())
 	})
 }

@@ -4,18 +4,9 @@ import (
 	"context"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
-
-// goal is what the configuration means for the course of the boot.
-type goal struct {
-	// problem is why the user-data is not applied.
-	problem      cause
-	unconfigured bool
-	// byCloudInit is set when cloud-init has provisioned this instance.
-	byCloudInit bool
-	checks      []userdata.Check
-}
 
 // volumeManager is a *volumes.Manager.
 type volumeManager interface {
@@ -23,48 +14,55 @@ type volumeManager interface {
 	drainVolumes
 }
 
-// setup is what this machine is asked to be, and the means to make it so. It is
-// fixed for the life of the daemon.
+// setup is what this machine is asked to be, and the means to make it so. It never
+// changes: reading the configuration again makes another.
 type setup struct {
-	goal
-	// partial is set when there may be volumes that mounts does not know of.
-	partial       bool
+	// config lacks what a controller has given.
+	config *userdata.Config
+	env    modules.Env
+	// problem is why the user-data is not applied.
+	problem      cause
+	unconfigured bool
+	// unknown is set when the platform could not be read, so that this may be any instance.
+	unknown bool
+	// byCloudInit is set when cloud-init has provisioned this instance.
+	byCloudInit bool
+	// edited is set when the instance last had other user-data.
+	edited bool
+	// standIn names the file that stands in for the user-data, if one does.
+	standIn  string
+	warnings *warningList
+
 	mounts        volumeManager
-	steps         *stepTable
-	teardown      []bootstrap.Step
+	runner        bootstrap.Config
 	syncSpareKeys func(context.Context) error
-	// startServices starts what runs beside the boot. It is called just before that begins.
-	startServices func()
+	// services run beside the boot.
+	services []service
+	// work, if set, takes the place of what a step would do.
+	work func(modules.Step) bootstrap.Step
 }
 
-// futureSetup is the setup, once the configuration has been read.
-type futureSetup struct {
-	known chan struct{}
-	value *setup
-}
+// partial reports whether there may be volumes that mounts does not know of.
+func (s *setup) partial() bool { return s.problem.isSet() || s.config.Partial }
 
-func newFutureSetup() *futureSetup { return &futureSetup{known: make(chan struct{})} }
-
-func (f *futureSetup) set(s *setup) {
-	f.value = s
-	close(f.known)
-}
-
-// get returns nil while the configuration is being read.
-func (f *futureSetup) get() *setup {
-	select {
-	case <-f.known:
-		return f.value
+// plan returns the boot. Without the user-data, the image's settings stand in for it so
+// that someone can get in, but they must not undo what the user-data once did, such as
+// by bringing back the default user.
+func (s *setup) plan(provisioned bool) *modules.Boot {
+	switch {
+	case s.unconfigured:
+		return modules.Unconfigured(s.env, modules.Login)
+	case s.unknown || s.problem.isSet() && provisioned:
+		return modules.Unconfigured(s.env, modules.CloudConfig)
+	case s.problem.isSet():
+		return modules.PlanBoot(s.config, s.env, modules.CloudConfig)
 	default:
-		return nil
+		return modules.PlanBoot(s.config, s.env, modules.Ready)
 	}
 }
 
-// await is get, once there is a setup or ctx has ended.
-func (f *futureSetup) await(ctx context.Context) *setup {
-	select {
-	case <-f.known:
-	case <-ctx.Done():
-	}
-	return f.get()
+// awaitSetup returns nil if ctx ends before the configuration has been read.
+func (t *tracker) awaitSetup(ctx context.Context) (s *setup) {
+	_ = t.until(ctx, func(f *facts) bool { s = f.setup; return s != nil })
+	return s
 }

@@ -18,6 +18,8 @@ type (
 	Check = status.Check
 	// Controller is the node's link to its controllers.
 	Controller = status.Controller
+	// Link is a step or a wait on the chain that decided when the node was ready.
+	Link = status.Link
 	// Warning is something that the node's owner should know, and that stops nothing.
 	Warning = status.Warning
 )

@@ -2,12 +2,10 @@ package agent
 
 import (
 	"context"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/graph"
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
@@ -17,21 +15,26 @@ type tracker struct {
 	mu      sync.Mutex
 	facts   facts
 	changed chan struct{}
+	began   time.Time
 }
 
 func newTracker() *tracker {
-	t := &tracker{changed: make(chan struct{})}
+	t := &tracker{changed: make(chan struct{}), began: time.Now()}
 	t.update(func(f *facts) {
-		f.blocker = cause{"platform_identifying", "identifying the platform"}
+		f.loading, f.setupWarnings = cause{"platform_identifying", "identifying the platform"}, new(warningList)
 		f.controller.Condition = status.Condition{State: status.None, Since: time.Now()}
 	})
 	return t
 }
 
+// clock counts from the daemon's start, and is never zero.
+func (t *tracker) clock() time.Duration { return time.Since(t.began) + 1 }
+
 func (t *tracker) update(change func(*facts)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change(&t.facts)
+	t.facts.resurvey(t.clock())
 	state, why := t.facts.verdict()
 	t.facts.node = t.facts.node.Become(state, why.Code, why.Reason, time.Now())
 	close(t.changed)
@@ -53,14 +56,19 @@ func (t *tracker) read() (copied summary) {
 	return copied
 }
 
-// activity says what the boot is doing, which once all else is done is a step in the background.
+// survey is the scheduler's view of the facts.
+func (t *tracker) survey() (survey *graph.Survey, changed <-chan struct{}) {
+	changed = t.view(func(f *facts) { survey = f.survey })
+	return survey, changed
+}
+
+// activity says what the boot is doing, steps in the background included.
 func (t *tracker) activity() (reason string) {
 	t.view(func(f *facts) {
-		reason = f.blocker.Reason
-		for _, step := range f.steps {
-			if reason == "" && step.State == bootstrap.Running {
-				reason = "running step " + step.name
-			}
+		if running := f.activeSteps(true); len(running) > 0 {
+			reason = "running step " + listed(running)
+		} else {
+			reason = f.outstanding(f.blockers(), false).Reason
 		}
 	})
 	return reason
@@ -100,40 +108,4 @@ func (t *tracker) awaitChange(ctx context.Context, changed <-chan struct{}, seen
 	defer cancel()
 	_ = t.until(gathering, func(f *facts) bool { return f.node.State != seen })
 	return ctx.Err()
-}
-
-func (t *tracker) block(why cause) {
-	if t.read().blocker != why {
-		t.update(func(f *facts) { f.blocker = why })
-	}
-}
-
-func (t *tracker) warn(warning status.Warning) {
-	t.update(func(f *facts) {
-		if len(f.warnings) <= 10*maxWarnings && !slices.Contains(f.warnings, warning) {
-			f.warnings = append(f.warnings, warning)
-		}
-	})
-}
-
-func (t *tracker) warnf(code, format string, args ...any) {
-	t.warn(status.Warning{Code: code, Message: fmt.Sprintf(format, args...)})
-}
-
-// withdraw takes back a warning whose cause has gone.
-func (t *tracker) withdraw(warning status.Warning) {
-	t.update(func(f *facts) {
-		f.warnings = slices.DeleteFunc(f.warnings, func(w status.Warning) bool { return w == warning })
-	})
-}
-
-// warnWhile shows the outcome of work that is repeated: an error replaces the
-// warnings with this code, and nil takes them back.
-func (t *tracker) warnWhile(err error, code, consequence string) {
-	t.update(func(f *facts) {
-		f.warnings = slices.DeleteFunc(f.warnings, func(w status.Warning) bool { return w.Code == code })
-		if err != nil {
-			f.warnings = append(f.warnings, status.Warning{Code: code, Message: withDetail(consequence, err.Error())})
-		}
-	})
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -19,7 +19,7 @@ const (
 const (
 	// jobsEvery is how often systemd's jobs are looked at.
 	jobsEvery = time.Second
-	// askAfter is how long a milestone is waited for before that begins.
+	// askAfter is how long a mark is waited for before that begins.
 	askAfter = 2 * time.Second
 )
 
@@ -30,71 +30,60 @@ type bootUnits interface {
 	Reboot(context.Context) error
 }
 
-// unitWaiter has the phases of one boot that wait for other units.
-type unitWaiter struct {
-	bootUnits
-	machine      bootMachine
-	wantsNetwork *atomic.Bool
-	// started holds the units that are known to have no job left.
-	started map[string]bool
-}
-
-func newUnitWaiter(units bootUnits, m bootMachine, l *lifecycle) *unitWaiter {
-	return &unitWaiter{bootUnits: units, machine: m, wantsNetwork: &l.wantsNetwork, started: map[string]bool{}}
-}
-
-// milestone waits for units that a gate's unit is ordered after. That unit leaves a
-// mark and wakes the boot, so systemd, for which each question is expensive, is asked
-// only when the wait drags on: for the reason, or in case the gate is masked.
-func (u *unitWaiter) milestone(mark string, units ...string) phase {
-	var askAt time.Time
-	why := cause{"systemd_waiting", "waiting for " + units[0]}
-	return once(func(ctx context.Context) *wait {
-		if u.machine.Reached(mark) {
-			return nil
+// awaitMark waits for units that a gate's unit is ordered after. That unit leaves a mark
+// with the milestone's name and pokes the boot, so systemd, for which each question is
+// expensive, is asked only when the wait drags on: for the reason, or in case the gate is masked.
+func (b *boot) awaitMark(ctx context.Context, node *modules.Node, units ...string) {
+	why, askAt := cause{"systemd_waiting", "waiting for " + units[0]}, time.Now().Add(askAfter)
+	b.poll(ctx, node, func() (cause, time.Duration) {
+		if b.machine.Reached(node.Label) {
+			return cause{}, 0
 		}
-		if askAt.IsZero() {
-			askAt = time.Now().Add(askAfter)
-		} else if !time.Now().Before(askAt) {
-			w := u.await(ctx, units...)
-			if w == nil {
-				return nil
-			}
-			why, askAt = w.cause, time.Now().Add(jobsEvery)
+		if !time.Now().Before(askAt) {
+			why, askAt = b.jobsFor(ctx, units), time.Now().Add(jobsEvery)
 		}
-		return &wait{why, max(time.Until(askAt), time.Millisecond)}
+		return why, time.Until(askAt)
 	})
 }
 
-// awaitTeardownArmed matters in the rpm, whose scripts run before multi-user.target.
-func (u *unitWaiter) awaitTeardownArmed(ctx context.Context) *wait {
-	return u.await(ctx, "multi-user.target", teardownUnit)
+// awaitUnits waits until systemd has no job left for any of the units, which is so too
+// when one has failed or is absent.
+func (b *boot) awaitUnits(ctx context.Context, node *modules.Node, units func() []string) {
+	b.poll(ctx, node, func() (cause, time.Duration) { return b.jobsFor(ctx, units()), jobsEvery })
 }
 
-func (u *unitWaiter) awaitNetwork(ctx context.Context) *wait {
-	u.wantsNetwork.Store(true)
-	w := u.await(ctx, u.machine.NetworkUnits()...)
-	u.wantsNetwork.Store(w != nil)
-	return w
-}
-
-// await waits until systemd has no job left for any of the units, which is so
-// too when one has failed or is absent. Meanwhile it names the jobs in the way.
-func (u *unitWaiter) await(ctx context.Context, units ...string) *wait {
-	if !slices.ContainsFunc(units, func(unit string) bool { return !u.started[unit] }) {
-		return nil
+// poll looks until there is no cause to wait, and sooner than it is told to if it is poked.
+func (b *boot) poll(ctx context.Context, node *modules.Node, look func() (why cause, again time.Duration)) {
+	for ctx.Err() == nil {
+		poked := b.pokes.wait()
+		why, again := look()
+		if !why.isSet() {
+			return
+		}
+		b.tracker.await(node.Node, why)
+		select {
+		case <-poked:
+		case <-time.After(again):
+		case <-ctx.Done():
+		}
 	}
-	jobs, err := u.Jobs(ctx)
+}
+
+// jobsFor names a unit that has yet to start, and the jobs in its way.
+func (b *boot) jobsFor(ctx context.Context, units []string) cause {
+	if len(units) == 0 {
+		return cause{}
+	}
+	jobs, err := b.units.Jobs(ctx)
 	if err != nil {
-		return &wait{cause{"systemd_unreachable", err.Error()}, jobsEvery}
+		return cause{"systemd_unreachable", err.Error()}
 	}
 	for _, unit := range units {
 		if hasJob(jobs, unit) {
-			return &wait{cause{"systemd_waiting", withDetail("waiting for "+unit, stillStarting(jobs, unit))}, jobsEvery}
+			return cause{"systemd_waiting", withDetail("waiting for "+unit, stillStarting(jobs, unit))}
 		}
-		u.started[unit] = true
 	}
-	return nil
+	return cause{}
 }
 
 func hasJob(jobs []systemd.Job, unit string) bool {

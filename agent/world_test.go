@@ -1,15 +1,19 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/fstest"
 	"testing/synctest"
 	"time"
 
@@ -26,11 +30,13 @@ import (
 type world struct {
 	t   *testing.T
 	dir string
-	// These are read when a daemon starts.
-	goal    goal
-	partial bool
-	volumes []volumes.Volume
-	steps   []modules.Step
+	// These are read when a daemon starts, or apply is called.
+	userData string
+	// alter changes the setup that is made of it.
+	alter func(*setup)
+	// own does the work of the steps that it names.
+	own  map[string]func(context.Context, *bootstrap.Task) error
+	root lockedFS
 
 	d    *daemon
 	stop func()
@@ -47,15 +53,54 @@ type world struct {
 	jobs     []systemd.Job
 	foreign  []string
 	failures []string
+	shutdown *systemd.Shutdown
 }
 
 // phasesOfABoot is what a boot of the default world waits for, in order.
 var phasesOfABoot = []string{
-	"platform", "local-fs.target", "guard", "bootcmd", "users", "claim", "home", "files", "multi-user.target",
-	"network.service", "packages", "runcmd", "finish", "tools", "dotfiles", "power", "editor",
+	"platform", "local-fs.target", "guard", "network.service", "bootcmd", "users", "claim", "home", "files",
+	"multi-user.target", "packages", "runcmd", "finish", "tools", "dotfiles", "power", "editor",
 }
 
 var stepsOfABoot = []string{"bootcmd", "users", "files", "packages", "runcmd", "finish", "tools", "dotfiles", "power"}
+
+// nicknames are what the tests call the built-in steps that they care about.
+var nicknames = map[string]string{
+	"cloud-config/bootcmd": "bootcmd", "cloud-config/users_groups": "users", "cloud-config/write_files@home": "files",
+	modules.PackagesStep: "packages", "cloud-config/runcmd": "runcmd", "cloud-config/keys_to_console": "finish",
+	"cloud-config/power_state_change": "power", "script/per-instance/left": "left", "cloud-config/ansible": "ansible",
+}
+
+const worldUserData = `#cloud-config
+bootcmd: [a]
+users: [dev]
+write_files: [{path: /home/file}]
+packages: [a]
+runcmd: [a]
+power_state: {mode: poweroff}
+landfall:
+  controller: {addresses: ["a:1"], token_file: /token, allow: [config]}
+  overrides: {cloud-config/bootcmd: {per: instance}}
+  checks: [{name: editor, tcp: "a:1"}]
+  teardown: [{name: save, run: a}]
+  volumes:
+    - {name: home, device: home, path: /home}
+  steps:
+    - {name: tools, run: a}
+    - {name: dotfiles, run: a, per: volume, volume: home}
+`
+
+// lockedFS is a root directory that a test may change while the daemon reads it.
+type lockedFS struct {
+	mu    *sync.Mutex
+	files fstest.MapFS
+}
+
+func (l lockedFS) Open(name string) (fs.File, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.files.Open(name)
+}
 
 func inWorld(t *testing.T, test func(*world)) {
 	t.Helper()
@@ -68,34 +113,38 @@ func inWorld(t *testing.T, test func(*world)) {
 		w := &world{
 			t: t, dir: dir, bootAt: time.Now(), changed: make(chan struct{}), stop: func() {},
 			held: map[string]bool{}, faults: map[string]error{}, mounted: map[string]bool{},
-			goal:    goal{checks: []userdata.Check{{Name: "editor"}}},
-			volumes: []volumes.Volume{{Name: "home", Path: "/home", Required: true}},
+			userData: worldUserData, alter: func(*setup) {}, own: map[string]func(context.Context, *bootstrap.Task) error{},
+			root: lockedFS{new(sync.Mutex), fstest.MapFS{}},
 		}
-		stages := []modules.Stage{
-			modules.StageBoot, modules.StageAccounts, modules.StageVolume, modules.StageFinal, modules.StageScripts,
-			modules.StageFinish, modules.StageOwn, modules.StageOwn, modules.StagePower,
-		}
-		for i, name := range stepsOfABoot {
-			w.steps = append(w.steps, modules.Step{Step: w.work(name), Stage: stages[i]})
-		}
-		w.step("files").Volume = "home"
-		dotfiles := w.step("dotfiles")
-		dotfiles.Volume, dotfiles.Per, dotfiles.VolumePath = "home", bootstrap.PerVolume, dir
 		defer func() { w.stop() }()
 		test(w)
 	})
 }
 
-func (w *world) step(name string) *modules.Step {
-	return find(w.steps, func(s *modules.Step) bool { return s.Name == name })
+// edit replaces text in the user-data.
+func (w *world) edit(old, replacement string) {
+	w.t.Helper()
+	if !strings.Contains(w.userData, old) {
+		w.t.Fatalf("the user-data lacks %q", old)
+	}
+	w.userData = strings.Replace(w.userData, old, replacement, 1)
 }
 
-// work is a step that notes its name once it has succeeded.
-func (w *world) work(name string) bootstrap.Step {
-	return bootstrap.Step{Name: name, Run: func(ctx context.Context, task *bootstrap.Task) error {
-		fmt.Fprintln(task, "output of", name)
-		return w.pass(ctx, name)
-	}}
+// work makes a step note its nickname once it has succeeded.
+func (w *world) work(planned modules.Step) bootstrap.Step {
+	step, name := planned.Step, cmp.Or(nicknames[planned.Name], planned.Name)
+	step.Timeout, step.OnInterrupt, step.VolumePath = 0, bootstrap.RetryInterrupted, w.dir
+	if step.Run = w.own[name]; step.Run == nil {
+		step.Run = func(ctx context.Context, task *bootstrap.Task) error {
+			fmt.Fprintln(task, "output of", name)
+			return w.pass(ctx, name)
+		}
+	}
+	return step
+}
+
+func stepOf(current Status, name string) Step {
+	return *find(current.Steps, func(s *Step) bool { return s.Name == name || nicknames[s.Name] == name })
 }
 
 func (w *world) do(change func()) {
@@ -154,20 +203,11 @@ func (w *world) isHeld(name string) bool     { return see(w, func() bool { retur
 // start ends any daemon, and starts another.
 func (w *world) start() {
 	w.stop()
-	run := fmt.Sprint(w.dir, "/run-", w.boots)
 	ctx, cancel := context.WithCancel(w.t.Context())
-	d := newDaemon(ctx, w, w, run+"/boot.json", w.dir+"/log", slog.New(slog.DiscardHandler))
+	d := newDaemon(ctx, w, w, daemonFiles{w.runDir() + "/boot.json", w.dir + "/config.json", w.dir + "/log"}, slog.New(slog.DiscardHandler))
 	var running sync.WaitGroup
 	w.d, w.stop = d, func() { cancel(); running.Wait() }
-	config := bootstrap.Config{StateDir: w.dir + "/state", RunDir: run, LogDir: w.dir + "/log", InstanceID: "i-1", BootID: run, NoFlush: true}
-	s := &setup{
-		goal: w.goal, partial: w.partial, mounts: &disks{world: w, daemon: d}, teardown: []bootstrap.Step{w.work("teardown/save")},
-		steps: newStepTable(d.tracker, d.lifecycle.wake, config, func(bool) []modules.Step {
-			return see(w, func() []modules.Step { return slices.Clone(w.steps) })
-		}),
-		startServices: func() {},
-		syncSpareKeys: func(context.Context) error { return see(w, func() error { return w.faults["spare keys"] }) },
-	}
+	s := w.setup()
 	running.Go(func() {
 		d.run(func(ctx context.Context) *setup {
 			d.tracker.update(func(f *facts) { f.deadline = 30 * time.Minute })
@@ -180,6 +220,42 @@ func (w *world) start() {
 	w.settle()
 }
 
+func (w *world) runDir() string { return fmt.Sprint(w.dir, "/run-", w.boots) }
+
+func (w *world) setup() *setup {
+	w.t.Helper()
+	config, findings := userdata.Load(w.t.Context(), userdata.Input{UserData: []byte(w.userData)})
+	if findings.HasErrors() {
+		w.t.Fatal(findings)
+	}
+	s := &setup{
+		config: config, env: modules.Env{Volumes: volumes.Plan(config), Root: w.root}, warnings: new(warningList), work: w.work,
+		runner:        bootstrap.Config{StateDir: w.dir + "/state", RunDir: w.runDir(), LogDir: w.dir + "/log", InstanceID: "i-1", BootID: w.runDir(), NoFlush: true},
+		syncSpareKeys: func(context.Context) error { return see(w, func() error { return w.faults["spare keys"] }) },
+	}
+	s.mounts = &disks{world: w, daemon: w.d, setup: s}
+	w.alter(s)
+	return s
+}
+
+// apply has the running daemon take up the user-data, and returns what it says of the steps.
+func (w *world) apply() (said []string) {
+	for _, change := range w.d.configurator.adopt(w.t.Context(), w.setup(), true) {
+		said = append(said, fmt.Sprint(cmp.Or(nicknames[change.Step], change.Step), " ", change.Runs, ": ", change.Reason))
+	}
+	w.settle()
+	return said
+}
+
+// configure is what a controller does.
+func (w *world) configure(text string) {
+	w.t.Helper()
+	if err := w.d.configurator.Configure(w.t.Context(), []byte(text)); err != nil {
+		w.t.Fatal(err)
+	}
+	w.settle()
+}
+
 func (w *world) reboot() {
 	w.stop()
 	w.do(func() { w.boots++; w.bootAt, w.jobs, w.mounted = time.Now(), nil, map[string]bool{} })
@@ -189,6 +265,11 @@ func (w *world) reboot() {
 // ask makes a request as root's client would, and returns its output.
 func (w *world) ask(asked request) (string, error) {
 	var output strings.Builder
+	for name, nickname := range nicknames {
+		if nickname == asked.Name {
+			asked.Name = name
+		}
+	}
 	err := w.d.api.handle(w.t.Context(), asked, true, func(r reply) error { output.Write(r.Output); return nil })
 	return output.String(), err
 }
@@ -248,12 +329,20 @@ func (w *world) wantGate(name string, open bool) {
 func (w *world) Uptime() time.Duration {
 	return see(w, func() time.Duration { return time.Since(w.bootAt) })
 }
-func (w *world) Reached(mark string) bool { return w.isHeld("mark " + mark) }
-func (w *world) NetworkUnits() []string   { return []string{"network.service"} }
-func (w *world) RebootScheduled() bool    { return w.isHeld("scheduled reboot") }
-func (w *world) HostKeys() []string       { return []string{"ssh-ed25519 AAAA"} }
+func (w *world) Reached(mark string) bool     { return w.isHeld("mark " + mark) }
+func (w *world) NetworkUnits() []string       { return []string{"network.service"} }
+func (w *world) NetworkFollowsServices() bool { return w.isHeld("NetworkManager") }
+func (w *world) PowerOn() time.Duration       { return 0 }
+func (w *world) HostKeys() []string           { return []string{"ssh-ed25519 AAAA"} }
 func (w *world) DataMounts() []string {
 	return see(w, func() []string { return slices.Clone(w.foreign) })
+}
+
+func (w *world) PlannedShutdown(context.Context) (systemd.Shutdown, bool) {
+	if planned := see(w, func() *systemd.Shutdown { return w.shutdown }); planned != nil {
+		return *planned, true
+	}
+	return systemd.Shutdown{}, false
 }
 
 func (w *world) IsMounted(path string) bool {
@@ -299,25 +388,31 @@ func (w *world) Stop(ctx context.Context, unit string) error {
 
 // disks mounts each volume whose name is not held.
 type disks struct {
-	world  *world
-	daemon *daemon
+	world   *world
+	daemon  *daemon
+	setup   *setup
+	running atomic.Bool
 }
 
-func (d *disks) Volumes() []volumes.Volume       { return d.world.volumes }
+func (d *disks) Volumes() []volumes.Volume       { return d.setup.env.Volumes }
 func (d *disks) Guard(ctx context.Context)       { _ = d.world.pass(ctx, "guard") }
 func (d *disks) Claim(ctx context.Context) error { return d.world.pass(ctx, "claim") }
 
 func (d *disks) Wait(context.Context, string) error { return nil }
 func (d *disks) Mounted(name string) bool           { return d.world.IsMounted("/" + name) }
-func (d *disks) Underway() (string, bool)           { return "cache", d.world.isHeld("slow mount") }
+func (d *disks) IsUnderway(name string) bool        { return d.world.isHeld("slow " + name) }
+func (d *disks) NeedsCloudConfig(name string) bool  { return d.world.isHeld("unformatted " + name) }
 
 func (d *disks) current() bool {
-	return !slices.ContainsFunc(d.world.volumes, func(v volumes.Volume) bool { return d.world.mounted[v.Name] == d.world.held[v.Name] })
+	return !slices.ContainsFunc(d.setup.env.Volumes, func(v volumes.Volume) bool { return d.world.mounted[v.Name] == d.world.held[v.Name] })
 }
 
-func (d *disks) Settle(ctx context.Context) error { return d.world.await(ctx, d.current) }
+func (d *disks) Settle(ctx context.Context) error {
+	return d.world.await(ctx, func() bool { return d.running.Load() && d.current() })
+}
 
 func (d *disks) Run(ctx context.Context) {
+	defer d.running.Store(false)
 	for ctx.Err() == nil {
 		d.mount(func(name string) bool { return !d.world.held[name] })
 		_ = d.world.await(ctx, func() bool { return !d.current() })
@@ -327,22 +422,23 @@ func (d *disks) Run(ctx context.Context) {
 func (d *disks) mount(present func(name string) bool) {
 	d.world.do(func() {
 		var lines []status.Volume
-		for _, v := range d.world.volumes {
+		for _, v := range d.setup.env.Volumes {
 			line := status.Volume{Name: v.Name, Optional: !v.Required, Condition: Condition{State: Waiting, Reason: "no such disk"}}
 			if d.world.mounted[v.Name] = present(v.Name); present(v.Name) {
 				line.Condition = Condition{State: Mounted}
 			}
 			lines = append(lines, line)
 		}
-		d.daemon.tracker.update(func(f *facts) { f.volumes = lines })
+		d.running.Store(true)
+		d.daemon.tracker.reportVolumes(d.setup, lines)
 	})
-	d.daemon.lifecycle.wake()
 }
 
 func (d *disks) Unmount(ctx context.Context, _ bool) error {
 	err := d.world.pass(ctx, "unmount")
 	if err == nil {
 		d.mount(func(string) bool { return false })
+		d.running.Store(false)
 	}
 	return err
 }

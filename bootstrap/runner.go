@@ -89,12 +89,17 @@ func Open(config Config) (*Runner, error) {
 // SetOptionalMounts replaces Config.OptionalMounts.
 func (r *Runner) SetOptionalMounts(paths []string) { r.optionalMounts.Store(&paths) }
 
-// Recorded reports whether the step has a record of this instance, whatever its Text was.
+// Recorded reports whether the step has a record of this instance, whatever its Text
+// was, that is not provisional.
 func (r *Runner) Recorded(step Step) bool {
 	r.lockOf(step).Lock()
 	defer r.lockOf(step).Unlock()
 	j, err := r.journalOf(step)
-	return err == nil && j.records[key{kindStep, step.Name}].State != "" && j.records[key{kindStep, step.Name}].Instance == r.now.instance
+	if err != nil {
+		return false
+	}
+	known, found := j.records[key{kindStep, step.Name}]
+	return found && known.Instance == r.now.instance && !known.Provisional
 }
 
 // Inspect returns where a step stands, and changes nothing.

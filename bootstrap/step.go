@@ -64,8 +64,6 @@ type Step struct {
 	// CommandsOnly says that Run writes nothing but through Task.Exec, so that the
 	// flush after each command serves for the step too.
 	CommandsOnly bool
-	// SharesUnit has no effect.
-	SharesUnit bool
 	// Run does the work. If the process or the machine dies meanwhile, Run is
 	// entered again: see Task.Resumed. What its errors say is shown to everyone.
 	Run func(ctx context.Context, t *Task) error

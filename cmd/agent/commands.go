@@ -8,9 +8,11 @@ func commands() []*cobra.Command {
 
 		newStatusCommand(),
 		newLogsCommand(),
+		newAnalyzeCommand(),
 		newDisksCommand(),
 		newDoctorCommand(),
 
+		newApplyCommand(),
 		newRetryCommand(),
 		newSkipCommand(),
 

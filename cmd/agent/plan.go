@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -22,7 +23,10 @@ type planEntry struct {
 	Per        string `json:"per,omitempty"`
 	Volume     string `json:"volume,omitempty"`
 	Background bool   `json:"background,omitempty"`
-	Summary    string `json:"summary"`
+	// After is what one of landfall.steps follows directly, and Lock its lock.
+	After   []string `json:"after,omitempty"`
+	Lock    string   `json:"lock,omitempty"`
+	Summary string   `json:"summary"`
 }
 
 func newPlanCommand() *cobra.Command {
@@ -32,6 +36,7 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan FILE",
 		Short: "Show what user-data comes to, in the order of the boot",
 		Long: `Show the volumes, steps and checks that user-data comes to, in the order of the boot.
+Each built-in step follows the one above it, and each of landfall.steps says what it follows.
 Nothing is changed, and root is not needed. FILE may be - for standard input.
 Findings go to standard error; with an error there is no plan, and the exit code is 1.`,
 		Example: "  agent plan user-data.yaml\n  agent plan --distro ubuntu --json user-data.yaml",
@@ -57,24 +62,26 @@ Findings go to standard error; with an error there is no plan, and the exit code
 }
 
 func planEntries(loaded *loadedUserData) []planEntry {
-	early, late := []planEntry{}, []planEntry{}
-	for _, step := range loaded.steps {
-		entry := planEntry{"step", step.Name, string(step.Per), step.Volume, step.Background, step.Summary}
-		if step.Stage == modules.StageBoot {
-			early = append(early, entry)
-		} else {
-			late = append(late, entry)
+	entries, own := []planEntry{}, loaded.config.Landfall.Steps
+	order := userdata.Order(own)
+	for _, node := range loaded.boot.Nodes {
+		switch step := node.Step; {
+		case node.Milestone == modules.Volumes:
+			for _, volume := range loaded.volumes {
+				entries = append(entries, planEntry{Kind: "volume", Name: volume.Name, Summary: volumeSummary(volume)})
+			}
+		case node.Kind == modules.CheckNode:
+			entries = append(entries, planEntry{Kind: "check", Name: node.Label, Summary: checkSummary(node.Check)})
+		case node.Kind == modules.StepNode:
+			entry := planEntry{Kind: "step", Name: step.Name, Per: string(step.Per), Volume: step.Volume, Background: step.Background, Summary: step.Summary}
+			if step.Own {
+				entry.After, entry.Lock = order[0].Names(), own[0].Lock
+				own, order = own[1:], order[1:]
+			}
+			entries = append(entries, entry)
 		}
 	}
-	entries := early
-	for _, volume := range loaded.volumes {
-		entries = append(entries, planEntry{Kind: "volume", Name: volume.Name, Summary: volumeSummary(volume)})
-	}
-	entries = append(entries, late...)
-	for _, check := range loaded.config.Landfall.Checks {
-		entries = append(entries, planEntry{Kind: "check", Name: check.Name, Summary: checkSummary(check)})
-	}
-	for _, step := range modules.Teardown(loaded.config) {
+	for _, step := range loaded.boot.Teardown {
 		entries = append(entries, planEntry{Kind: "teardown", Name: step.Name, Summary: "run before a drain or shutdown"})
 	}
 	return entries
@@ -121,6 +128,12 @@ func printPlan(out io.Writer, entries []planEntry) error {
 		}
 		if entry.Background {
 			when = append(when, "background")
+		}
+		if entry.Kind == "step" && !strings.Contains(entry.Name, "/") {
+			entry.Summary += ", after " + cmp.Or(strings.Join(entry.After, " and "), "the accounts")
+		}
+		if entry.Lock != "" {
+			entry.Summary += ", with the lock " + entry.Lock
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", entry.Kind, status.Printable(entry.Name),
 			status.Printable(strings.Join(when, ", ")), status.Printable(entry.Summary))

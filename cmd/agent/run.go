@@ -38,8 +38,9 @@ func newRunCommand() *cobra.Command {
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
 			defer stop()
 			return agent.Run(ctx, agent.Options{
-				Supervisor: []string{self, superviseName},
-				Log:        slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
+				Supervisor:       []string{self, superviseName},
+				RemoteSupervisor: []string{self, "remote", "--supervise"},
+				Log:              slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
 			})
 		},
 	}

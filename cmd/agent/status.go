@@ -42,21 +42,26 @@ running. Warnings never change it.`,
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				err = printJSON(command.OutOrStdout(), current)
-			} else {
-				_, err = io.WriteString(command.OutOrStdout(), current.Text(time.Now()))
-			}
-			if code := current.State.ExitCode(); err == nil && code != status.ExitReady {
-				return exitCode(code)
-			}
-			return err
+			return reportStatus(command, current, asJSON)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.Flags().BoolVar(&wait, "wait", false, "wait for the daemon to start, and while the node is starting or draining")
 	command.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this long (default: never)")
 	return command
+}
+
+// reportStatus prints a status, and ends with the exit code of its state.
+func reportStatus(command *cobra.Command, current agent.Status, asJSON bool) (err error) {
+	if asJSON {
+		err = printJSON(command.OutOrStdout(), current)
+	} else {
+		_, err = io.WriteString(command.OutOrStdout(), current.Text(time.Now()))
+	}
+	if code := current.State.ExitCode(); err == nil && code != status.ExitReady {
+		return exitCode(code)
+	}
+	return err
 }
 
 func printJSON(w io.Writer, value any) error {

@@ -9,7 +9,7 @@ import (
 )
 
 func newLogsCommand() *cobra.Command {
-	var follow bool
+	var follow, timestamps bool
 	command := &cobra.Command{
 		Use:     "logs [STEP]",
 		Short:   "Print a step's output, or that of every step",
@@ -20,10 +20,14 @@ func newLogsCommand() *cobra.Command {
 			if len(args) > 0 {
 				step = args[0]
 			}
+			if timestamps {
+				return newClient().TimedLogs(command.Context(), step, follow, command.OutOrStdout())
+			}
 			return newClient().Logs(command.Context(), step, follow, command.OutOrStdout())
 		},
 	}
 	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the step, or the boot, has ended")
+	command.Flags().BoolVarP(&timestamps, "timestamps", "t", false, "put the time before each line")
 	return command
 }
 
@@ -33,7 +37,7 @@ func newRetryCommand() *cobra.Command {
 		Short:   "Run a step again; the boot goes on from there",
 		Example: "  agent retry tools && agent status --wait",
 		Args:    cobra.MinimumNArgs(1),
-		RunE:    forEachStep((*agent.Client).Retry, "will run again"),
+		RunE:    forEachStep((*agent.Client).Retry, `will run again, as the agent last read it; after an edit, use "agent apply"`),
 	}
 }
 

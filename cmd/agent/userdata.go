@@ -30,7 +30,7 @@ type loadedUserData struct {
 	config   *userdata.Config
 	findings userdata.Findings
 	volumes  []volumes.Volume
-	steps    []modules.Step
+	boot     *modules.Boot
 }
 
 func (s *userDataSource) addFlags(command *cobra.Command) {
@@ -43,19 +43,13 @@ func (s *userDataSource) addFlags(command *cobra.Command) {
 
 func (s *userDataSource) load(command *cobra.Command, name string) (*loadedUserData, error) {
 	input := userdata.Input{
-		Name: name, Preview: true, Fetch: s.include,
+		Preview: true, Fetch: s.include,
 		Image:    userdata.Image{Distro: userdata.NamedDistro(s.distro)},
 		Instance: userdata.Instance{Platform: "nocloud", ID: "example-id", Hostname: "example", Region: "example-region", Zone: "example-zone"},
 	}
 	var err error
-	if name == "-" {
-		input.Name = "stdin"
-		input.UserData, err = readUserData(command.InOrStdin())
-	} else {
-		input.UserData, err = readUserDataFile(name)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the user-data: %w", err)
+	if input.Name, input.UserData, err = readUserDataArgument(command, name); err != nil {
+		return nil, err
 	}
 	var root fs.FS
 	if s.root != "" {
@@ -78,8 +72,8 @@ func (s *userDataSource) load(command *cobra.Command, name string) (*loadedUserD
 	if !loaded.findings.HasErrors() {
 		loaded.volumes = volumes.Plan(loaded.config)
 		env := modules.Env{Instance: input.Instance, Volumes: loaded.volumes, Root: root}
-		loaded.steps = modules.Plan(loaded.config, env)
-		loaded.findings = append(loaded.findings, modules.Preview(loaded.config, env, loaded.steps)...)
+		loaded.boot = modules.PlanBoot(loaded.config, env, modules.Ready)
+		loaded.findings = append(loaded.findings, modules.Preview(loaded.config, env, loaded.boot.Steps())...)
 	}
 	return loaded, nil
 }
@@ -101,6 +95,20 @@ func (s *userDataSource) include(ctx context.Context, address string, once bool)
 		return nil, fmt.Errorf("%w, because it cannot be read on this machine", userdata.ErrNotFetched)
 	}
 	return data, err
+}
+
+// readUserDataArgument reads a file, or standard input for "-". name is what findings call it.
+func readUserDataArgument(command *cobra.Command, argument string) (name string, data []byte, err error) {
+	if name = argument; argument == "-" {
+		name = "stdin"
+		data, err = readUserData(command.InOrStdin())
+	} else {
+		data, err = readUserDataFile(argument)
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("cannot read the user-data: %w", err)
+	}
+	return name, data, nil
 }
 
 func readUserDataFile(name string) ([]byte, error) {

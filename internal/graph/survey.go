@@ -46,6 +46,9 @@ func (s *Survey) meets(e edge) bool {
 // State returns a node's own state.
 func (s *Survey) State(i int) State { return s.states[i] }
 
+// Reached reports whether all that a node needs and follows has passed.
+func (s *Survey) Reached(i int) bool { return s.reached[i] }
+
 // Unmet returns the nodes that a node waits for directly.
 func (s *Survey) Unmet(i int) (nodes []int) {
 	for _, e := range s.edges[i] {

@@ -42,6 +42,6 @@ func findings(c *module.Checker, steps []Step) userdata.Findings {
 			c.ValueOmitted(&c.WriteFiles[i].Defer, module.FinalList, "write_files_deferred")
 		}
 	}
-	names := module.Mapped(modules, func(m row) string { return m.Name })
+	names := module.Mapped(modules, func(m module.Module) string { return m.Name })
 	return append(c.Findings(), c.Landfall.UnusedOverrides(overridable(steps), names)...)
 }

@@ -94,7 +94,7 @@ func TestEveryModuleAndFieldHasAPinnedDigest(t *testing.T) {
 	for _, input := range pinnedInputs(t) {
 		for _, p := range input.planners {
 			for i, row := range modules {
-				for _, job := range row.jobs(p) {
+				for _, job := range jobsOf(row, p) {
 					planned[i] = true
 					noteFields(set, reflect.ValueOf(job.Input))
 				}

@@ -14,10 +14,10 @@ const defaultOutput = "/var/log/cloud-init-output.log"
 
 // outputFile returns the file that the output key names for a module's
 // commands. It is empty where their output is to be dropped.
-func outputFile(output userdata.Output, of row) string {
+func outputFile(output userdata.Output, s stretch, of module.Module) string {
 	stage := output.Final
 	switch {
-	case of.stage < StageFinal:
+	case s.Milestone == Guard || s.Milestone == Volumes:
 		stage = output.Init
 	case of.List == module.ConfigList:
 		stage = output.Config

@@ -15,8 +15,7 @@ import (
 // RebootStatus is the exit status with which a step asks for a reboot.
 const RebootStatus = 194
 
-// Teardown returns the steps of landfall.teardown in order.
-func Teardown(config *userdata.Config) []bootstrap.Step {
+func teardownSteps(config *userdata.Config) []bootstrap.Step {
 	var steps []bootstrap.Step
 	for _, entry := range config.Landfall.Teardown {
 		command := commandOf(entry.Job)
@@ -32,7 +31,7 @@ func Teardown(config *userdata.Config) []bootstrap.Step {
 func ownStep(entry userdata.Step, all []volumes.Volume) Step {
 	command := commandOf(entry.Job)
 	step := Step{
-		Stage: StageOwn, Volume: entry.Volume, Background: entry.Background, Summary: ownSummary(entry),
+		Own: true, Ordered: entry.After != nil || entry.Lock != "", Volume: entry.Volume, Background: entry.Background, Summary: ownSummary(entry),
 		Step: bootstrap.Step{
 			Name:         entry.Name,
 			Per:          bootstrap.Frequency(entry.Per),
@@ -41,7 +40,6 @@ func ownStep(entry userdata.Step, all []volumes.Volume) Step {
 			Retries:      entry.Retries,
 			OnInterrupt:  bootstrap.Policy(entry.OnInterrupt),
 			CommandsOnly: true,
-			SharesUnit:   !entry.Background,
 			Run: func(ctx context.Context, task *bootstrap.Task) error {
 				err := task.Exec(ctx, command)
 				if module.ExitedWith(err, RebootStatus) {

@@ -1,6 +1,6 @@
-// Package modules owns the order of cloud-config's modules: it turns a Config into
-// the steps that apply it. Planning touches nothing; a step changes the machine only
-// when it is run.
+// Package modules owns the order of the boot: it turns a Config into a graph of steps,
+// volumes, checks and milestones. Planning touches nothing; a step changes the machine
+// only when it is run.
 //
 // A module is a file in the folder of its family, and a row in table.go.
 package modules
@@ -8,7 +8,6 @@ package modules
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules/module"
@@ -20,32 +19,16 @@ import (
 // Env is what the steps know of the machine.
 type Env = module.Env
 
-// Stage is a point in the boot.
-type Stage int
-
-// The stages, in order.
-const (
-	StageBoot     Stage = iota // before volumes and accounts
-	StageAccounts              // once each volume has had its first try, and before logins
-	StageVolume                // once Step.Volume is mounted and has its owner
-	StageFinal                 // after multi-user.target
-	StageScripts               // the scripts, which are planned again once StageFinal may have left more
-	StageFinish                // after the scripts
-	StageOwn                   // landfall.steps
-	StagePower                 // after those
-)
-
 // Step is a piece of cloud-config's work, or an entry of landfall.steps.
 type Step struct {
 	bootstrap.Step
-	Stage Stage
-	// Volume names the volume that a step of StageVolume waits for.
+	// Own marks an entry of landfall.steps, and Ordered one that has after or lock.
+	Own, Ordered bool
+	// Volume names the volume that the step writes to.
 	Volume     string
 	Background bool
 	// Script marks a user's script, which may never return.
 	Script bool
-	// Prepare is never set.
-	Prepare func(context.Context)
 	// Summary is one line without secrets.
 	Summary string
 }
@@ -54,43 +37,52 @@ func newPlanner(config *userdata.Config, env Env) *module.Planner {
 	return &module.Planner{Config: config, Env: env, Omitted: omitted(config)}
 }
 
-// Plan returns the steps that cfg comes to, in order.
-func Plan(cfg *userdata.Config, env Env) []Step {
-	p := newPlanner(cfg, env)
-	var steps []Step
-	for _, row := range modules {
-		for _, job := range row.jobs(p) {
-			steps = append(steps, newStep(p, row, job))
+// PlanBoot returns what cfg comes to, as far as the milestone last.
+func PlanBoot(cfg *userdata.Config, env Env, last Milestone) *Boot {
+	from := recipe{newPlanner(cfg, env), last, map[Milestone][]Step{}}
+	for _, s := range table {
+		from.steps[s.Milestone] = stepsOf(from.Planner, s)
+	}
+	return from.build()
+}
+
+func stepsOf(p *module.Planner, s stretch) (steps []Step) {
+	for _, m := range s.modules {
+		for _, job := range jobsOf(m, p) {
+			steps = append(steps, newStep(p, s, m, job))
 		}
 	}
-	for _, entry := range cfg.Landfall.Steps {
-		steps = append(steps, ownStep(entry, env.Volumes))
-	}
-	slices.SortStableFunc(steps, func(a, b Step) int { return cmp.Compare(a.Stage, b.Stage) })
 	return steps
 }
 
-// Unconfigured returns the steps for a machine without settings that can be used.
-// They do no more than let its owners in.
-func Unconfigured(env Env) []Step {
-	p := newPlanner(&userdata.Config{}, env)
-	steps := []Step{newStep(p, row{StageAccounts, module.Module{Name: "ssh_host_keys"}}, ssh.MissingHostKeys(p))}
+// Plan returns the steps that cfg comes to, in order.
+func Plan(cfg *userdata.Config, env Env) []Step { return PlanBoot(cfg, env, Ready).Steps() }
+
+// Unconfigured is PlanBoot for a machine without settings that can be used. Its steps
+// do no more than let its owners in.
+func Unconfigured(env Env, last Milestone) *Boot {
+	p, s := newPlanner(&userdata.Config{}, env), stretch{Milestone: Volumes}
+	steps := []Step{newStep(p, s, module.Module{Name: "ssh_host_keys"}, ssh.MissingHostKeys(p))}
 	for _, job := range ssh.PlanSavedKeys(p) {
-		steps = append(steps, newStep(p, row{StageAccounts, ssh.SpareKeys}, job))
+		steps = append(steps, newStep(p, s, ssh.SpareKeys, job))
 	}
-	return steps
+	return recipe{p, last, map[Milestone][]Step{s.Milestone: steps}}.build()
 }
 
-func newStep(p *module.Planner, row row, j module.Job) Step {
+// Stepless is the boot of a machine that can run no step: it mounts the volumes and opens logins.
+func Stepless(env Env) *Boot {
+	return recipe{Planner: newPlanner(&userdata.Config{}, env), last: Login}.build()
+}
+
+func newStep(p *module.Planner, s stretch, row module.Module, j module.Job) Step {
 	base := cmp.Or(j.Name, "cloud-config/"+row.Name)
-	step := Step{Stage: row.stage, Volume: j.Volume, Script: j.Script, Summary: j.Summary}
+	step := Step{Volume: j.Volume, Script: j.Script, Summary: j.Summary}
 	step.Name = base
 	if j.Part != "" {
 		step.Name += ":" + j.Part
 	}
 	if j.Volume != "" {
 		step.Name += "@" + j.Volume
-		step.Stage = StageVolume
 	}
 	step.Per = frequency(cmp.Or(p.Frequencies[row.Name], j.Per))
 	step.Text = module.Fingerprint(j.Input)
@@ -105,7 +97,7 @@ func newStep(p *module.Planner, row row, j module.Job) Step {
 	step.override(p.Landfall.Overrides[base])
 	step.override(p.Landfall.Overrides[step.Name])
 
-	output := outputFile(p.Output, row)
+	output := outputFile(p.Output, s, row)
 	step.Run = func(ctx context.Context, task *bootstrap.Task) error {
 		m := module.LiveMachine(p.Env)
 		m.Task, m.OutputFile = task, output
@@ -140,6 +132,8 @@ func frequency(per string) bootstrap.Frequency {
 		return bootstrap.PerOnce
 	case userdata.PerChange:
 		return bootstrap.PerChange
+	case userdata.PerImage:
+		return bootstrap.PerImage
 	}
 	return bootstrap.PerInstance
 }

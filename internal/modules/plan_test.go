@@ -50,27 +50,27 @@ write_files:
   - {path: /srv/site, owner: www}
   - {path: /etc/late, defer: true}
 `)
-	got := module.Mapped(steps, func(s Step) string { return fmt.Sprintf("%d %s %s: %s", s.Stage, s.Per, s.Name, s.Summary) })
+	got := module.Mapped(steps, func(s Step) string { return fmt.Sprintf("%s %s: %s", s.Per, s.Name, s.Summary) })
 	want := []string{
-		"0 instance cloud-config/set_hostname: set the host name to box",
-		"0 boot cloud-config/update_hostname: keep the host name, unless it was changed by hand",
-		"0 boot cloud-config/bootcmd: run 1 entry",
-		"0 instance cloud-config/write_files: write /etc/early, /home/developer/not-on-the-volume, /srv/site",
-		"1 instance cloud-config/users_groups: create user dev",
-		"1 instance cloud-config/write_files:users: write /opt/owned",
-		"1 instance cloud-config/ssh: set up the host keys and the SSH keys of root",
-		"1 boot cloud-config/spare_ssh_keys: accept the owners' keys until their homes are mounted",
-		"2 instance cloud-config/write_files@home: write /home/dev/.profile",
-		"2 instance cloud-config/users_groups:keys@home: set up the SSH keys of dev",
-		"2 boot cloud-config/spare_ssh_keys@home: withdraw the spare keys",
-		"3 instance cloud-config/locale: set the locale to C.UTF-8, unless one is set",
-		"3 instance cloud-config/package_update_upgrade_install: refresh the package lists, install nginx",
-		"3 instance cloud-config/write_files:owners: set the owner of /srv/site",
-		"3 instance cloud-config/write_files_deferred: write /etc/late",
-		"4 instance cloud-config/runcmd: run 1 entry",
-		"5 instance cloud-config/keys_to_console: print the host keys on the console",
-		"5 boot cloud-config/final_message: print the final message",
-		"7 instance cloud-config/power_state_change: reboot now",
+		"instance cloud-config/set_hostname: set the host name to box",
+		"boot cloud-config/update_hostname: keep the host name, unless it was changed by hand",
+		"boot cloud-config/bootcmd: run 1 entry",
+		"instance cloud-config/write_files: write /etc/early, /home/developer/not-on-the-volume, /srv/site",
+		"instance cloud-config/users_groups: create user dev",
+		"instance cloud-config/write_files:users: write /opt/owned",
+		"instance cloud-config/ssh: set up the host keys and the SSH keys of root",
+		"boot cloud-config/spare_ssh_keys: accept the owners' keys until their homes are mounted",
+		"instance cloud-config/write_files@home: write /home/dev/.profile",
+		"instance cloud-config/users_groups:keys@home: set up the SSH keys of dev",
+		"boot cloud-config/spare_ssh_keys@home: withdraw the spare keys",
+		"instance cloud-config/locale: set the locale to C.UTF-8, unless one is set",
+		"instance cloud-config/package_update_upgrade_install: refresh the package lists, install nginx",
+		"instance cloud-config/write_files:owners: set the owner of /srv/site",
+		"instance cloud-config/write_files_deferred: write /etc/late",
+		"instance cloud-config/runcmd: run 1 entry",
+		"instance cloud-config/keys_to_console: print the host keys on the console",
+		"boot cloud-config/final_message: print the final message",
+		"instance cloud-config/power_state_change: reboot now",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -156,7 +156,7 @@ func TestOutputFile(t *testing.T) {
 		"output: {all: '| logger'}":            defaultOutput,
 	} {
 		cfg, _ := moduletest.Load(t, userdata.Distro{}, config)
-		if got := outputFile(cfg.Output, row{StageScripts, scripts.User}); got != want {
+		if got := outputFile(cfg.Output, stretch{Milestone: Scripts}, scripts.User); got != want {
 			t.Errorf("%s: got %q", config, got)
 		}
 	}

@@ -1,6 +1,7 @@
 package modules
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/landfall-agent/landfall/internal/modules/accounts"
@@ -14,79 +15,153 @@ import (
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
-// row gives a module its place in the boot.
-type row struct {
-	stage Stage
-	module.Module
+// Milestone is a point of the boot that is no step: something that the daemon does, or
+// waits for, between them.
+type Milestone string
+
+// The milestones.
+const (
+	// LocalFS waits for systemd, or files would be written under a /tmp or /var that is yet
+	// to be mounted or emptied.
+	LocalFS Milestone = "local-fs"
+	// Guard makes the mount points unwritable.
+	Guard Milestone = "guard"
+	// Volumes gives each volume its first try, and goes on looking after them.
+	Volumes Milestone = "volumes"
+	// Homes gives new volumes to their owners. The steps that write to a volume follow it.
+	Homes Milestone = "homes"
+	// Login lets sshd, and on a first boot the image's services, start.
+	Login Milestone = "login"
+	// Mounted follows the required volumes, and tells systemd of them.
+	Mounted Milestone = "mounted"
+	// MultiUser and Network wait for systemd and for the network's service.
+	MultiUser Milestone = "multi-user"
+	Network   Milestone = "network"
+	// Packages is what "after: [packages]" follows.
+	Packages Milestone = "packages"
+	// Scripts plans again, for scripts that earlier steps have left.
+	Scripts Milestone = "scripts"
+	// Finish is where the scripts have ended.
+	Finish Milestone = "finish"
+	// CloudConfig tells those who wait for cloud-init how it has ended.
+	CloudConfig Milestone = "cloud-config"
+	// Teardown waits until a shutdown would run the teardown. That matters in the rpm, whose
+	// scripts run before multi-user.target.
+	Teardown Milestone = "teardown"
+	// OwnSteps is the place of landfall.steps.
+	OwnSteps Milestone = "steps"
+	// Ready follows the checks.
+	Ready Milestone = "ready"
+
+	accountsMade    Milestone = "accounts-made"
+	cloudConfigDone Milestone = "cloud-config-done"
+	stepsDone       Milestone = "steps-done"
+)
+
+// Node returns the milestone's name in the graph.
+func (m Milestone) Node() string { return "boot/" + string(m) }
+
+// OnlyJoins reports whether the milestone has no work, and only stands for what it follows.
+func (m Milestone) OnlyJoins() bool {
+	return m == Packages || m == Finish || m == accountsMade || m == cloudConfigDone || m == stepsDone
 }
 
-// modules are in the order in which they run.
-var modules = []row{
-	{StageBoot, system.SetHostname},
-	{StageBoot, system.UpdateHostname},
-	{StageBoot, files.WriteMetadata},
-	{StageBoot, system.HostsTemplate},
-	{StageBoot, scripts.Boothooks},
-	{StageBoot, system.RandomSeed},
-	{StageBoot, scripts.BootCmd},
-	{StageBoot, files.Early},
-	{StageBoot, system.EtcHosts},
-	{StageBoot, system.ResolvConf},
-	{StageBoot, system.CACerts},
+// PackagesStep is the step that installs the key packages.
+const PackagesStep = "cloud-config/package_update_upgrade_install"
 
-	{StageAccounts, system.Swap},
-	{StageAccounts, accounts.Users},
-	{StageAccounts, files.Owned},
-	{StageAccounts, ssh.UsersKeys},
-	{StageAccounts, ssh.Keys},
-	{StageAccounts, ssh.OwedRSAKey},
-	{StageAccounts, ssh.SpareKeys},
-	{StageAccounts, accounts.Passwords},
-
-	{StageFinal, system.WireGuard},
-	{StageFinal, packages.Snap},
-	{StageFinal, packages.SnapUsers},
-	{StageFinal, ssh.ImportID},
-	{StageFinal, system.Keyboard},
-	{StageFinal, packages.GrubDpkg},
-	{StageFinal, packages.AptPipelining},
-	{StageFinal, packages.Apt},
-	{StageFinal, packages.UbuntuPro},
-	{StageFinal, packages.RHSubscription},
-	{StageFinal, packages.YumRepos},
-	{StageFinal, packages.Zypper},
-	// These may install packages, so they follow the repositories.
-	{StageFinal, system.Locale},
-	{StageFinal, system.Rsyslog},
-	{StageFinal, system.NTP},
-	{StageFinal, system.Timezone},
-	{StageFinal, system.DisableEC2Metadata},
-	{StageFinal, packages.Packages},
-	{StageFinal, accounts.Shells},
-	{StageFinal, files.LateOwners},
-	{StageFinal, files.Deferred},
-	{StageFinal, tools.Puppet},
-	{StageFinal, tools.Chef},
-	{StageFinal, tools.Ansible},
-	{StageFinal, tools.SaltMinion},
-
-	{StageScripts, scripts.Vendor},
-	{StageScripts, scripts.PerOnce},
-	{StageScripts, scripts.PerBoot},
-	{StageScripts, scripts.PerInstance},
-	{StageScripts, scripts.User},
-	{StageScripts, scripts.RunCmd},
-
-	{StageFinish, accounts.LastShells},
-	{StageFinish, ssh.Fingerprints},
-	{StageFinish, ssh.KeysToConsole},
-	{StageFinish, system.PhoneHome},
-	{StageFinish, system.FinalMessage},
-
-	{StagePower, system.PowerState},
+// stretch is a milestone, and the modules that follow it.
+type stretch struct {
+	Milestone
+	// installs marks modules that may use the package manager, or write anywhere.
+	installs bool
+	modules  []module.Module
 }
 
-func (m row) jobs(p *module.Planner) []module.Job {
+// table is the order of the boot, which for the modules is cloud-init's.
+var table = []stretch{
+	{Milestone: LocalFS},
+	{Milestone: Guard, modules: []module.Module{
+		system.SetHostname,
+		system.UpdateHostname,
+		files.WriteMetadata,
+		system.HostsTemplate,
+		scripts.Boothooks,
+		system.RandomSeed,
+		scripts.BootCmd,
+		files.Early,
+		system.EtcHosts,
+		system.ResolvConf,
+		system.CACerts,
+	}},
+	{Milestone: Volumes, modules: []module.Module{
+		system.Swap,
+		accounts.Users,
+		files.Owned,
+		ssh.UsersKeys,
+		ssh.Keys,
+		ssh.OwedRSAKey,
+		ssh.SpareKeys,
+		accounts.Passwords,
+	}},
+	{Milestone: Homes},
+	{Milestone: Login},
+	{Milestone: Mounted},
+	{Milestone: MultiUser},
+	{Milestone: Network, installs: true, modules: []module.Module{
+		system.WireGuard,
+		packages.Snap,
+		packages.SnapUsers,
+		ssh.ImportID,
+		system.Keyboard,
+		packages.GrubDpkg,
+		packages.AptPipelining,
+		packages.Apt,
+		packages.UbuntuPro,
+		packages.RHSubscription,
+		packages.YumRepos,
+		packages.Zypper,
+		// These may install packages, so they follow the repositories.
+		system.Locale,
+		system.Rsyslog,
+		system.NTP,
+		system.Timezone,
+		system.DisableEC2Metadata,
+		packages.Packages,
+	}},
+	{Milestone: Packages, installs: true, modules: []module.Module{
+		accounts.Shells,
+		files.LateOwners,
+		files.Deferred,
+		tools.Puppet,
+		tools.Chef,
+		tools.Ansible,
+		tools.SaltMinion,
+	}},
+	{Milestone: Scripts, installs: true, modules: []module.Module{
+		scripts.Vendor,
+		scripts.PerOnce,
+		scripts.PerBoot,
+		scripts.PerInstance,
+		scripts.User,
+		scripts.RunCmd,
+	}},
+	{Milestone: Finish, modules: []module.Module{
+		accounts.LastShells,
+		ssh.Fingerprints,
+		ssh.KeysToConsole,
+		system.PhoneHome,
+		system.FinalMessage,
+	}},
+	{Milestone: CloudConfig},
+	{Milestone: Teardown},
+	{Milestone: OwnSteps, modules: []module.Module{system.PowerState}},
+	{Milestone: Ready},
+}
+
+// modules is the table's, in order.
+var modules = slices.Concat(module.Mapped(table, func(s stretch) []module.Module { return s.modules })...)
+
+func jobsOf(m module.Module, p *module.Planner) []module.Job {
 	if m.Plan == nil || p.Omitted[m.Name] {
 		return nil
 	}
@@ -110,7 +185,7 @@ func omitted(config *userdata.Config) map[string]bool {
 func overridable(steps []Step) []string {
 	var names []string
 	for _, step := range steps {
-		if step.Stage == StageOwn {
+		if step.Own {
 			continue
 		}
 		if end := strings.IndexAny(step.Name, ":@"); end >= 0 {

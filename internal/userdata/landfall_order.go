@@ -19,6 +19,16 @@ type Prerequisites struct {
 	Packages, CloudConfig bool
 }
 
+// Names returns the prerequisites as after would name them.
+func (p Prerequisites) Names() (names []string) {
+	if p.CloudConfig {
+		names = append(names, AfterCloudConfig)
+	} else if p.Packages {
+		names = append(names, AfterPackages)
+	}
+	return append(names, p.Steps...)
+}
+
 // Order returns what each of steps follows directly. Names that no step has are left out.
 func Order(steps []Step) []Prerequisites {
 	exists := map[string]bool{}

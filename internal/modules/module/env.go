@@ -23,8 +23,6 @@ type Env struct {
 	HomeOwner func(home string) (uid, gid int, ok bool)
 	// RSASearch, if set, may have found an RSA host key ahead of the steps.
 	RSASearch KeySearch
-	// RebootScheduled is never called.
-	RebootScheduled func(reason string)
 }
 
 // Has reports whether the machine has a file.

@@ -1,0 +1,41 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/landfall-agent/landfall/bootstrap"
+)
+
+// tearDown runs every teardown step, whatever became of the one before, and returns
+// the first failure. They have no records, and so run without the machine's journal too.
+func (s *stepTable) tearDown(ctx context.Context, begin func(name string)) (first error) {
+	known := s.tracker.read()
+	config, steps := known.setup.runner, known.boot.Teardown
+	config.StateDir, config.Report = config.RunDir, s.note
+	runner, err := bootstrap.Open(config)
+	if err != nil && len(steps) > 0 {
+		return err
+	}
+	s.tracker.update(func(f *facts) {
+		f.teardown = nil
+		for _, step := range steps {
+			f.teardown = append(f.teardown, pendingStep(step.Name))
+		}
+	})
+	for _, step := range steps {
+		begin(step.Name)
+		limited, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+		if ctx.Err() != nil {
+			cancel(fmt.Errorf("%w, as no time was left for it", bootstrap.ErrStopped))
+		}
+		stop := context.AfterFunc(ctx, func() { cancel(fmt.Errorf("%w, as the time was up", bootstrap.ErrStopped)) })
+		result := runner.RunUnrecorded(limited, step)
+		stop()
+		cancel(nil)
+		if result.State != bootstrap.Done && first == nil {
+			first = fmt.Errorf("step %s did not succeed: %s", step.Name, result.Reason)
+		}
+	}
+	return first
+}
