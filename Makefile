@@ -84,7 +84,7 @@ lint: $(BIN)/agent ## run golangci-lint and go vet, and check the agent's size a
 test: test-unit test-containers ## run the unit tests and, as root, the container tests, all with the race detector
 
 test-quick: ## test the core in seconds, without root, and show its coverage
-	$(RACE_TEST) $(SHORT) -cover ./agent ./bootstrap ./internal/modules ./internal/volumes
+	$(RACE_TEST) $(SHORT) -cover ./agent ./bootstrap ./internal/graph ./internal/modules/... ./internal/volumes
 
 test-unit:
 	@scripts/install-needs test
