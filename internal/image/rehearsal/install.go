@@ -31,7 +31,7 @@ const (
 // comes, or with the host's network compete for its ports.
 func maskedUnits(hostNetwork bool) []string {
 	units := append(network.OnlineUnits(),
-		"cloud-init-main.service", "cloud-init-network.service", "cloud-config.service", "cloud-init-hotplugd.socket",
+		"cloud-init-main.service", "cloud-init-hotplugd.socket",
 	)
 	if hostNetwork {
 		units = append(units, "ssh.service", "ssh.socket", "sshd.service", "sshd.socket",
