@@ -8,35 +8,37 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // defaultUser is the entry of users that stands for the distribution's user.
 const defaultUser = "default"
 
-func (u *Users) decode(d *decoder, n *node, at place) {
-	var entries []*node
-	var places []place
-	add := func(entry *node, at place) {
+func (u *Users) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	var entries []*yamltree.Node
+	var places []yamltree.Place
+	add := func(entry *yamltree.Node, at yamltree.Place) {
 		for _, piece := range d.pieces(entry, field{traits: []string{"commas"}}, at) {
 			entries, places = append(entries, piece), append(places, at)
 		}
 	}
-	for _, p := range n.pairs {
-		name := textNode(p.position, p.key)
-		if p.value.kind == mapping {
-			add(p.value.with("name", name), at.child(p.key, p.position))
-		} else if wanted, _ := p.value.boolean(); wanted {
-			add(name, at.child(p.key, p.position))
+	for _, p := range n.Pairs {
+		name := yamltree.TextNode(p.Position, p.Key)
+		if p.Value.Kind == yamltree.Mapping {
+			add(p.Value.With("name", name), at.Child(p.Key, p.Position))
+		} else if wanted, _ := p.Value.Boolean(); wanted {
+			add(name, at.Child(p.Key, p.Position))
 		}
 	}
-	if n.kind == mapping && n.get("name").is(scalar) && !n.get("name").isBoolean() {
+	if n.Kind == yamltree.Mapping && n.Get("name").Is(yamltree.Scalar) && !n.Get("name").IsBoolean() {
 		d.wrongType(n, at, "a list, with '- ' before each entry")
 		return
 	}
-	if n.kind != mapping {
-		for i, item := range n.elements() {
-			for _, entry := range item.elements() {
-				add(entry, at.item(i, entry.position))
+	if n.Kind != yamltree.Mapping {
+		for i, item := range n.Elements() {
+			for _, entry := range item.Elements() {
+				add(entry, at.Item(i, entry.Position))
 			}
 		}
 	}
@@ -65,34 +67,34 @@ func (u *User) finish(d *decoder) {
 		u.Home = path.Clean(u.Home)
 	}
 	if _, err := strconv.Atoi(u.Inactive); err != nil && u.Inactive != "" {
-		d.warnf(d.places[&u.Inactive], codeBadValue, "is not a number of days, and is ignored")
+		d.Warnf(d.places[&u.Inactive], yamltree.CodeBadValue, "is not a number of days, and is ignored")
 		u.Inactive = ""
 	}
 	for _, hash := range []*string{&u.Passwd, &u.HashedPasswd} {
 		if *hash != "" && !strings.ContainsAny((*hash)[:1], "$!*") && len(*hash) != len("DES.is.13long") {
-			d.warnf(d.places[hash], codeBadValue, "is not a password hash; make one with mkpasswd, or use plain_text_passwd")
+			d.Warnf(d.places[hash], yamltree.CodeBadValue, "is not a password hash; make one with mkpasswd, or use plain_text_passwd")
 		}
 	}
 }
 
 // checkAccountName refuses what would be an option, a path or a second field
 // in the tools and files that get the name.
-func (d *decoder) checkAccountName(name string, at place) {
+func (d *decoder) checkAccountName(name string, at yamltree.Place) {
 	unsafe := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(":,/", r) }
 	if strings.Trim(name, ".") == "" || name[0] == '-' || strings.ContainsFunc(name, unsafe) {
-		d.refuse(at, codeBadValue, "a user or group name cannot be empty, start with a dash, or hold a space, colon, comma or slash")
+		d.refuse(at, yamltree.CodeBadValue, "a user or group name cannot be empty, start with a dash, or hold a space, colon, comma or slash")
 	}
 }
 
-func (names *Names) decode(d *decoder, n *node, at place) {
+func (names *Names) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
 	var all []string
-	for _, item := range n.elements() {
-		for _, p := range item.pairs {
-			all = append(all, p.key)
+	for _, item := range n.Elements() {
+		for _, p := range item.Pairs {
+			all = append(all, p.Key)
 		}
-		if item.kind != mapping && !item.isNull() {
+		if item.Kind != yamltree.Mapping && !item.IsNull() {
 			if text := d.text(item, at, field{}); d.spend(strings.Count(text, ","), at) {
-				all = append(all, splitAt(text, ",")...)
+				all = append(all, yamltree.SplitAt(text, ",")...)
 			}
 		}
 	}
@@ -113,18 +115,18 @@ func unique(all []string) []string {
 	})
 }
 
-func (r *Rules) decode(d *decoder, n *node, at place) {
-	for _, item := range n.elements() {
-		on, isBoolean := item.boolean()
+func (r *Rules) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	for _, item := range n.Elements() {
+		on, isBoolean := item.Boolean()
 		switch {
 		case isBoolean && on:
 			// Not an error, which would cost the user and their keys.
-			d.warnf(at, codeBadValue, "true is not a rule, and is ignored; write one, such as 'ALL=(ALL) NOPASSWD:ALL'")
+			d.Warnf(at, yamltree.CodeBadValue, "true is not a rule, and is ignored; write one, such as 'ALL=(ALL) NOPASSWD:ALL'")
 			delete(d.given, r)
-		case item.kind == mapping && len(item.pairs) == 1 && item.pairs[0].value.is(scalar):
-			d.warnf(at, codeBadValue, "YAML reads a rule with ': ' in it as a mapping, which cloud-init cannot use; put it in quotes")
-			*r = append(*r, item.pairs[0].key+": "+item.pairs[0].value.text)
-		case !isBoolean && !item.isNull():
+		case item.Kind == yamltree.Mapping && len(item.Pairs) == 1 && item.Pairs[0].Value.Is(yamltree.Scalar):
+			d.Warnf(at, yamltree.CodeBadValue, "YAML reads a rule with ': ' in it as a mapping, which cloud-init cannot use; put it in quotes")
+			*r = append(*r, item.Pairs[0].Key+": "+item.Pairs[0].Value.Text)
+		case !isBoolean && !item.IsNull():
 			if rule := strings.TrimSpace(d.text(item, at, field{})); rule != "" {
 				*r = append(*r, rule)
 			}
@@ -136,7 +138,7 @@ func (*Rules) schema() schema {
 	return anyOf(oneOrListOf(ofType("string", "null")), schema{"const": false})
 }
 
-func (g *Groups) decode(d *decoder, n *node, at place) {
+func (g *Groups) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
 	index := map[string]int{}
 	add := func(name string, members Names) {
 		if _, known := index[name]; !known {
@@ -146,15 +148,15 @@ func (g *Groups) decode(d *decoder, n *node, at place) {
 		group := &(*g)[index[name]]
 		group.Members = append(group.Members, members...)
 	}
-	for i, item := range n.elements() {
-		itemAt := at.item(i, item.position)
-		for _, p := range item.pairs {
+	for i, item := range n.Elements() {
+		itemAt := at.Item(i, item.Position)
+		for _, p := range item.Pairs {
 			var members Names
-			d.checkAccountName(p.key, itemAt)
-			d.into(&members, p.value, itemAt.child(p.key, p.position))
-			add(p.key, members)
+			d.checkAccountName(p.Key, itemAt)
+			d.into(&members, p.Value, itemAt.Child(p.Key, p.Position))
+			add(p.Key, members)
 		}
-		if item.kind != mapping {
+		if item.Kind != yamltree.Mapping {
 			var names Names
 			d.into(&names, item, itemAt)
 			for _, name := range names {
@@ -174,7 +176,7 @@ func (*Groups) schema() schema {
 func (p *Password) finish(d *decoder) {
 	d.checkAccountName(p.Name, d.places[&p.Name])
 	if p.Password == "" && p.Type != "RANDOM" {
-		d.refuse(d.places[&p.Password], codeMissingKey, "is required unless the type is RANDOM")
+		d.refuse(d.places[&p.Password], yamltree.CodeMissingKey, "is required unless the type is RANDOM")
 	}
 }
 
@@ -183,7 +185,7 @@ func (c *Chpasswd) finish(d *decoder) {
 		if !d.spend(strings.Count(text, "\n"), d.places[&c.List[i]]) {
 			return
 		}
-		for _, line := range splitAt(text, "\n") {
+		for _, line := range yamltree.SplitAt(text, "\n") {
 			name, password, ok := strings.Cut(line, ":")
 			if !ok {
 				d.invalid(&c.List[i], "each line must be NAME:PASSWORD")
@@ -209,7 +211,7 @@ func listedPassword(name, password string) Password {
 
 func (a *AccountKeys) check(d *decoder) {
 	if d.given[&a.NoSSHFingerprints] && !a.NoSSHFingerprints {
-		d.warnf(d.places[&a.NoSSHFingerprints], codeUnsupported, "the fingerprints of authorized keys are never printed")
+		d.Warnf(d.places[&a.NoSSHFingerprints], yamltree.CodeUnsupported, "the fingerprints of authorized keys are never printed")
 	}
 }
 
@@ -246,7 +248,7 @@ func (c *Config) resolveAccounts(d *decoder) {
 		c.accounts = append(c.accounts, account)
 	}
 	if defaultName == "" && c.Password != "" {
-		d.warnf(d.places[&c.Password], codeNoEffect, "is for the default user, and there is none; add 'default' to users")
+		d.Warnf(d.places[&c.Password], yamltree.CodeNoEffect, "is for the default user, and there is none; add 'default' to users")
 	}
 }
 

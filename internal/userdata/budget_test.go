@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 func archiveOf(count int, entry string) string {
@@ -43,12 +45,12 @@ func TestLimitsHoldForAWholeLoad(t *testing.T) {
 		"aliases of text":         {text: archiveOf(15, header+"version: [&a "+mebibyte+strings.Repeat(",*a", 14)+"]"), says: "over 64 MiB"},
 		"lines in parts":          {text: multipart(slices.Repeat([]string{configPart(strings.Repeat("\n", 400_000) + "a:")}, 3)...), says: "lines and entries"},
 		"brackets":                {text: header + "a: [" + strings.Repeat(strings.Repeat("[", 50)+strings.Repeat("]", 50)+",", 21_000) + "]", says: "lines and entries"},
-		"other line ends":         {text: header + strings.Repeat("-\r", maxSeparators), says: "lines and entries"},
+		"other line ends":         {text: header + strings.Repeat("-\r", yamltree.MaxSeparators), says: "lines and entries"},
 		"damaged gzip":            {text: many("Content-Transfer-Encoding: base64\n\n" + b64(damaged)), says: "over 16 MiB"},
 		"damaged files":           {text: header + "write_files: [&f {path: /a, encoding: gz+b64, content: " + b64(damaged) + "}" + strings.Repeat(", *f", 900) + "]", says: "over 16 MiB"},
 		"messages in messages":    {text: strings.Repeat("MIME-Version: 1.0\nContent-Type:\n\n", 100_000), says: "nest over 16"},
 		"multiparts in each":      {text: nested, says: "over 64 MiB"},
-		"blank parts":             {text: multipart(append(make([]string, maxParts+5), configPart("hostname: a"))...), says: "over 1000 parts"},
+		"blank parts":             {text: multipart(append(make([]string, yamltree.MaxParts+5), configPart("hostname: a"))...), says: "over 1000 parts"},
 		"merges":                  {text: multipart(append([]string{configPart("version: [" + strings.Repeat("x,", 20_000) + "]")}, slices.Repeat([]string{configPart("hostname: a")}, 900)...)...), says: "too many parts are merged"},
 		"entries":                 {text: header + "users: [" + strings.Repeat("a,", 50_000) + "]", says: "use fewer entries"},
 		"names in one value":      {text: header + "ssh_import_id: " + strings.Repeat("a,", maxFields+1), says: "use fewer entries"},
@@ -86,8 +88,8 @@ func TestVendorDataGetsWhatTheUserLeavesOfTheBudget(t *testing.T) {
 
 type crashingForm struct{}
 
-func (*crashingForm) decode(_ *decoder, n *node, _ place) { _ = n.items[len(n.text)] }
-func (*crashingForm) schema() schema                      { return nil }
+func (*crashingForm) decode(_ *decoder, n *yamltree.Node, _ yamltree.Place) { _ = n.Items[len(n.Text)] }
+func (*crashingForm) schema() schema                                        { return nil }
 
 func TestAPanicIsAnErrorThatSaysSo(t *testing.T) {
 	crash := func(context.Context, string, bool) ([]byte, error) { panic(secret) }
@@ -102,8 +104,8 @@ func TestAPanicIsAnErrorThatSaysSo(t *testing.T) {
 	equal(t, []any{summarise(findings), config.Hostname}, []any{[]string{"warning internal 0:0"}, "a"})
 
 	d := newDecoder()
-	d.guard(place{}, func() { d.into(new(crashingForm), textNode(position{}, "a"), place{}) })
-	if text := d.errors()[0].Text(); !strings.Contains(text, "index out of range [1] with length 0, at budget_test.go:") {
+	d.Guard(yamltree.Place{}, func() { d.into(new(crashingForm), yamltree.TextNode(yamltree.Position{}, "a"), yamltree.Place{}) })
+	if text := d.Errors()[0].Text(); !strings.Contains(text, "index out of range [1] with length 0, at budget_test.go:") {
 		t.Error(text)
 	}
 }

@@ -3,6 +3,8 @@ package userdata
 import (
 	"strings"
 	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
 )
 
 func TestSettingsOnTheCommandLine(t *testing.T) {
@@ -42,7 +44,7 @@ func TestWhatTheCommandLineAsksInVainIsWarnedOf(t *testing.T) {
 	} {
 		c, findings := Load(t.Context(), Input{Image: image(t, map[string]string{"proc/cmdline": line})})
 		if len(findings) != 1 || findings[0].Severity != Warning || findings[0].Code != want[0] ||
-			findings[0].File != commandLineFile || !strings.Contains(findings[0].Message, want[1]) || c.Timezone != "" {
+			findings[0].File != layers.CommandLineFile || !strings.Contains(findings[0].Message, want[1]) || c.Timezone != "" {
 			t.Errorf("%s: got the timezone %q and %+v", line, c.Timezone, findings)
 		}
 	}

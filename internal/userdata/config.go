@@ -1,5 +1,5 @@
-// Package userdata decodes, merges and validates user-data and the image's
-// settings into one typed Config. It touches nothing on the machine.
+// Package userdata owns the keys of user-data and of the image's settings: their types
+// and rules. It decodes what package layers has merged into one Config, and changes nothing.
 //
 // The struct tags of Config drive decoding, the warnings for unknown keys and
 // the JSON Schema, so a new key is one line:

@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"path"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Controller says where the node reports.
@@ -35,9 +37,9 @@ func (c *Controller) finish(d *decoder) {
 	case c.Token != "" && c.TokenFile != "":
 		d.invalid(&c.TokenFile, "give token or token_file, not both")
 	case hasToken && !c.IsSet():
-		d.warnf(d.places[c], codeMissingKey, "has a token but no domain or addresses, so no controller is looked for")
+		d.Warnf(d.places[c], yamltree.CodeMissingKey, "has a token but no domain or addresses, so no controller is looked for")
 	case !hasToken && c.IsSet():
-		d.warnf(d.places[c], codeMissingKey, "has no token or token_file, so the node cannot join")
+		d.Warnf(d.places[c], yamltree.CodeMissingKey, "has no token or token_file, so the node cannot join")
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // MaxControllerConfig bounds the configuration that a controller holds for a node.
@@ -13,7 +15,7 @@ const MaxControllerConfig = 128 << 10
 // as that can be told away from the node. name is what the findings call the text.
 func CheckControllerConfig(name string, text []byte) Findings {
 	_, d := decodeControllerConfig(name, text)
-	return d.findings()
+	return d.Findings()
 }
 
 // AddControllerConfig adds the steps, checks and teardown that a controller holds,
@@ -27,7 +29,7 @@ func (c *Config) AddControllerConfig(text []byte) Findings {
 	refuseTakenNames(d, own.Teardown, added.Teardown, func(t *Teardown) *string { return &t.Name })
 	(&Config{Landfall: *added}).checkVolumeReferences(d, c.recordVolumes())
 	checkAfter(d, added.Steps, slices.Concat(own.Steps, added.Steps))
-	findings := d.findings()
+	findings := d.Findings()
 	if !findings.HasErrors() {
 		own.Steps = slices.Concat(own.Steps, added.Steps)
 		own.Checks = slices.Concat(own.Checks, added.Checks)
@@ -57,35 +59,35 @@ func refuseTakenNames[T any](d *decoder, own, added []T, name func(*T) *string) 
 	}
 	for i := range added {
 		if address := name(&added[i]); taken[*address] {
-			d.refuse(d.places[address], codeDuplicate, "the node's user-data or image has one named %s already; choose another name", *address)
+			d.refuse(d.places[address], yamltree.CodeDuplicate, "the node's user-data or image has one named %s already; choose another name", *address)
 		}
 	}
 }
 
 func decodeControllerConfig(name string, text []byte) (*Landfall, *decoder) {
 	added, d := new(Landfall), newDecoder()
-	whole := place{position: position{origin: fromUser, file: name}}
+	whole := yamltree.Place{Position: yamltree.Position{Origin: yamltree.FromUser, File: name}}
 	switch {
 	case len(text) > MaxControllerConfig:
-		d.errorf(whole, codeTooLarge, "is over %d KiB; let a step fetch what is large", MaxControllerConfig>>10)
+		d.Errorf(whole, yamltree.CodeTooLarge, "is over %d KiB; let a step fetch what is large", MaxControllerConfig>>10)
 		return added, d
 	case !utf8.Valid(text) || slices.Contains(text, 0):
-		d.errorf(whole, codeEncoding, "is not text in UTF-8; save it as that")
+		d.Errorf(whole, yamltree.CodeEncoding, "is not text in UTF-8; save it as that")
 		return added, d
 	case strings.HasPrefix(string(text), "## template:"):
-		d.errorf(whole, codeTemplate, "cannot be a template; fill in the values first")
+		d.Errorf(whole, yamltree.CodeTemplate, "cannot be a template; fill in the values first")
 		return added, d
 	}
-	root := parseSettings(document{origin: fromUser, file: name, text: cleanText(string(text))}, &d.report)
+	root := yamltree.ParseSettings(yamltree.Document{Origin: yamltree.FromUser, File: name, Text: yamltree.CleanText(string(text))}, &d.Report)
 	if root == nil {
 		return added, d
 	}
-	ours := keepOnly(d, root, whole, "landfall").get("landfall")
-	if ours.isNull() {
+	ours := keepOnly(d, root, whole, "landfall").Get("landfall")
+	if ours.IsNull() {
 		return added, d
 	}
-	at := whole.child("landfall", ours.position)
-	if ours.is(mapping) {
+	at := whole.Child("landfall", ours.Position)
+	if ours.Is(yamltree.Mapping) {
 		ours = keepOnly(d, ours, at, "steps", "checks", "teardown")
 	}
 	d.into(added, ours, at)
@@ -93,15 +95,15 @@ func decodeControllerConfig(name string, text []byte) (*Landfall, *decoder) {
 }
 
 // keepOnly returns a mapping with the given keys, and reports each other one.
-func keepOnly(d *decoder, n *node, at place, keys ...string) *node {
-	kept := mapNode(n.position)
-	for _, p := range n.pairs {
-		if slices.Contains(keys, p.key) {
-			kept.pairs = append(kept.pairs, p)
+func keepOnly(d *decoder, n *yamltree.Node, at yamltree.Place, keys ...string) *yamltree.Node {
+	kept := yamltree.MapNode(n.Position)
+	for _, p := range n.Pairs {
+		if slices.Contains(keys, p.Key) {
+			kept.Pairs = append(kept.Pairs, p)
 			continue
 		}
-		d.errorf(at.child(p.key, p.position), codeUnknownKey,
-			"a controller can give only landfall.steps, landfall.checks and landfall.teardown; the rest belongs in user-data%s", didYouMean(p.key, keys))
+		d.Errorf(at.Child(p.Key, p.Position), yamltree.CodeUnknownKey,
+			"a controller can give only landfall.steps, landfall.checks and landfall.teardown; the rest belongs in user-data%s", yamltree.DidYouMean(p.Key, keys))
 	}
 	return kept
 }

@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Keys of fields that stand for something other than one key.
@@ -31,12 +33,12 @@ func (f field) stored() bool { return !f.is("unsupported") && !f.is("ignored") }
 
 func (f field) special() bool { return f.keys[0] == entryKey || f.keys[0] == otherKeys }
 
-func (f field) defaultNode() *node {
+func (f field) defaultNode() *yamltree.Node {
 	// Most defaults are one word, which needs no parser.
 	if !strings.ContainsAny(f.fallback, "['") {
-		return &node{text: f.fallback, plain: true}
+		return &yamltree.Node{Text: f.fallback, Plain: true}
 	}
-	return parseYAML(document{text: f.fallback}, new(report))
+	return yamltree.ParseYAML(yamltree.Document{Text: f.fallback}, new(yamltree.Report))
 }
 
 type fields []field
@@ -57,7 +59,7 @@ func fieldsOf(t reflect.Type) fields {
 		} else if keys := sf.Tag.Get("key"); keys != "" {
 			all = append(all, field{
 				index: []int{i}, typ: sf.Type, keys: strings.Split(keys, ","),
-				traits: splitAt(sf.Tag.Get("is"), ","), enum: splitAt(sf.Tag.Get("enum"), "|"),
+				traits: yamltree.SplitAt(sf.Tag.Get("is"), ","), enum: yamltree.SplitAt(sf.Tag.Get("enum"), "|"),
 				fallback: sf.Tag.Get("default"), doc: sf.Tag.Get("doc"),
 			})
 		}
@@ -96,4 +98,4 @@ func (fs fields) keys() []string {
 	return append(current, other...)
 }
 
-// splitAt splits text, trims the pieces and drops the empty ones.
+// SplitAt splits text, trims the pieces and drops the empty ones.

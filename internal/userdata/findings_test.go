@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // secret stands in the cases for values that no finding may quote.
@@ -131,7 +133,7 @@ func TestAFloodOfWarningsHidesNoError(t *testing.T) {
 		fmt.Fprintf(&yaml, "key%d: 1\n", i)
 	}
 	_, findings := load(t, header+yaml.String()+"landfal: {}")
-	if !findings.HasErrors() || len(findings) != maxFindings+2 {
+	if !findings.HasErrors() || len(findings) != yamltree.MaxFindings+2 {
 		t.Errorf("got %d findings, errors: %v", len(findings), findings.HasErrors())
 	}
 }

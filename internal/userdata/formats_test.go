@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const byteOrderMark = "\ufeff"
@@ -152,7 +154,7 @@ func TestFindingsInMIMEHaveTheLinesOfTheFile(t *testing.T) {
 		"Content-Transfer-Encoding: base64\nContent-Disposition: attachment; filename=c.yaml\n\n"+b64(header+"c: 3")))
 	var got []string
 	for _, f := range findings {
-		got = append(got, f.place())
+		got = append(got, f.Place())
 	}
 	equal(t, got, []string{"user-data:7:1", "user-data:11:1", "user-data (c.yaml):2:1"})
 }
@@ -230,18 +232,18 @@ func TestBombsAreRefused(t *testing.T) {
 		"aliases":          aliases,
 		"alias of itself":  header + "a: &a [*a]",
 		"aliases of text":  header + "a: &a " + big + "\nb: [" + strings.Repeat("*a,", 17) + "]",
-		"commas":           header + "a: [" + strings.Repeat("1,", maxSeparators+1) + "]",
+		"commas":           header + "a: [" + strings.Repeat("1,", yamltree.MaxSeparators+1) + "]",
 		"files":            header + "write_files: [&f {path: /a, encoding: gz+b64, content: " + b64(packed) + "}" + strings.Repeat(", *f", 16) + "]",
 		"patch":            "#cloud-config-jsonp\n[{op: add, path: /a, value: [1]}" + strings.Repeat(", {op: copy, from: /a, path: /a/-}", 40) + "]",
 		"endless includes": "#include\nhttp://h/0",
-		"parts":            multipart(strings.Split(strings.Repeat("\n#!|", maxParts+1), "|")...),
+		"parts":            multipart(strings.Split(strings.Repeat("\n#!|", yamltree.MaxParts+1), "|")...),
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, findings := Load(t.Context(), Input{UserData: []byte(text), Fetch: func(context.Context, string, bool) ([]byte, error) {
 				endless++
 				return fmt.Appendf(nil, "#include\nhttp://h/a%d\nhttp://h/b%[1]d", endless), nil
 			}})
-			if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && f.Code == codeTooLarge }) {
+			if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && f.Code == yamltree.CodeTooLarge }) {
 				t.Errorf("got %v", findings)
 			}
 		})

@@ -7,21 +7,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
-func (c *Command) decode(d *decoder, n *node, at place) {
-	switch n.kind {
-	case scalar:
-		c.Script = n.text
-	case list:
-		for i, word := range n.items {
-			c.Argv = append(c.Argv, d.text(word, at.item(i, word.position), field{}))
+func (c *Command) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	switch n.Kind {
+	case yamltree.Scalar:
+		c.Script = n.Text
+	case yamltree.List:
+		for i, word := range n.Items {
+			c.Argv = append(c.Argv, d.text(word, at.Item(i, word.Position), field{}))
 		}
 	default:
 		d.wrongType(n, at, "text or a list of words")
 	}
 	if strings.Contains(c.Script+strings.Join(c.Argv, ""), "\x00") {
-		d.refuse(at, codeBadValue, `holds a NUL byte, which no command can; in double quotes, write \\0 for a backslash and a zero`)
+		d.refuse(at, yamltree.CodeBadValue, `holds a NUL byte, which no command can; in double quotes, write \\0 for a backslash and a zero`)
 	}
 }
 
@@ -29,31 +31,31 @@ func (*Command) schema() schema {
 	return schema{"type": []string{"string", "boolean", "array", "null"}, "items": textSchema()}
 }
 
-func (s *Switch) decode(d *decoder, n *node, at place) {
+func (s *Switch) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
 	*s = Switch(d.text(n, at, field{traits: []string{"line"}}))
-	if value, ok := n.boolean(); ok {
+	if value, ok := n.Boolean(); ok {
 		*s = Switch(strconv.FormatBool(value))
 	}
 }
 
 func (*Switch) schema() schema { return ofType("string", "boolean") }
 
-func (s *Settings) decode(d *decoder, n *node, at place) {
-	if n.kind != mapping {
+func (s *Settings) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.Kind != yamltree.Mapping {
 		d.wrongType(n, at, "a mapping")
 	}
-	for _, p := range n.pairs {
-		*s = append(*s, Setting{Key: p.key, Value: d.setting(p.value, at.child(p.key, p.position))})
+	for _, p := range n.Pairs {
+		*s = append(*s, Setting{Key: p.Key, Value: d.setting(p.Value, at.Child(p.Key, p.Position))})
 	}
 }
 
-func (d *decoder) setting(n *node, at place) any {
+func (d *decoder) setting(n *yamltree.Node, at yamltree.Place) any {
 	switch {
-	case n.isNull(), n.isBoolean():
-		return n.value()
-	case n.kind == scalar:
-		return n.text
-	case n.kind == mapping:
+	case n.IsNull(), n.IsBoolean():
+		return n.Value()
+	case n.Kind == yamltree.Scalar:
+		return n.Text
+	case n.Kind == yamltree.Mapping:
 		var nested Settings
 		d.into(&nested, n, at)
 		return nested
@@ -65,35 +67,35 @@ func (d *decoder) setting(n *node, at place) any {
 
 func (*Settings) schema() schema { return ofType("object") }
 
-func (p *Packages) decode(d *decoder, n *node, at place) {
-	if n.kind == mapping {
+func (p *Packages) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.Kind == yamltree.Mapping {
 		d.wrongType(n, at, "a list, with '- ' before each entry")
 		return
 	}
-	for i, item := range n.elements() {
-		itemAt := at.item(i, item.position)
-		if item.kind != mapping {
+	for i, item := range n.Elements() {
+		itemAt := at.Item(i, item.Position)
+		if item.Kind != yamltree.Mapping {
 			p.add(d, item, itemAt, "")
 		}
-		for _, group := range item.pairs {
-			groupAt := itemAt.child(group.key, group.position)
-			if group.key != "apt" && group.key != "snap" {
-				d.refuse(groupAt, codeBadValue, "only apt and snap can head a list of packages; write a version as [name, version]")
+		for _, group := range item.Pairs {
+			groupAt := itemAt.Child(group.Key, group.Position)
+			if group.Key != "apt" && group.Key != "snap" {
+				d.refuse(groupAt, yamltree.CodeBadValue, "only apt and snap can head a list of packages; write a version as [name, version]")
 			}
-			for j, member := range group.value.elements() {
-				p.add(d, member, groupAt.item(j, member.position), group.key)
+			for j, member := range group.Value.Elements() {
+				p.add(d, member, groupAt.Item(j, member.Position), group.Key)
 			}
 		}
 	}
 }
 
-func (p *Packages) add(d *decoder, n *node, at place, manager string) {
+func (p *Packages) add(d *decoder, n *yamltree.Node, at yamltree.Place, manager string) {
 	var words []string
 	d.decode(reflect.ValueOf(&words).Elem(), n, at, field{traits: []string{"line"}})
 	switch {
 	case len(words) == 0 || words[0] == "":
 	case len(words) > 2:
-		d.refuse(at, codeBadValue, "needs a name or [name, version]; give each package an entry of its own")
+		d.refuse(at, yamltree.CodeBadValue, "needs a name or [name, version]; give each package an entry of its own")
 	default:
 		*p = append(*p, Package{Name: words[0], Version: strings.Join(words[1:], ""), Manager: manager})
 	}
@@ -105,20 +107,20 @@ func (*Packages) schema() schema {
 	return listOf(anyOf(one, byManager))
 }
 
-func (s *SnapAssertions) decode(d *decoder, n *node, at place) {
-	d.into((*[]string)(s), valuesOf(n, n.pairs), at)
+func (s *SnapAssertions) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	d.into((*[]string)(s), valuesOf(n, n.Pairs), at)
 }
 
 func (*SnapAssertions) schema() schema { return anyOf(listOf(textSchema()), mapOf(textSchema())) }
 
-func (s *SnapCommands) decode(d *decoder, n *node, at place) {
-	sorted := slices.SortedStableFunc(slices.Values(n.pairs), func(a, b pair) int {
-		x, errX := strconv.Atoi(a.key)
-		y, errY := strconv.Atoi(b.key)
+func (s *SnapCommands) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	sorted := slices.SortedStableFunc(slices.Values(n.Pairs), func(a, b yamltree.Pair) int {
+		x, errX := strconv.Atoi(a.Key)
+		y, errY := strconv.Atoi(b.Key)
 		if errX == nil && errY == nil {
 			return cmp.Compare(x, y)
 		}
-		return cmp.Compare(a.key, b.key)
+		return cmp.Compare(a.Key, b.Key)
 	})
 	d.into((*[]Command)(s), valuesOf(n, sorted), at)
 	*s = slices.DeleteFunc(*s, Command.IsZero)
@@ -129,19 +131,19 @@ func (*SnapCommands) schema() schema {
 }
 
 // valuesOf turns a mapping whose keys only give an order into a list.
-func valuesOf(n *node, ordered []pair) *node {
-	if n.kind != mapping {
+func valuesOf(n *yamltree.Node, ordered []yamltree.Pair) *yamltree.Node {
+	if n.Kind != yamltree.Mapping {
 		return n
 	}
-	values := listNode(n.position)
+	values := yamltree.ListNode(n.Position)
 	for _, p := range ordered {
-		values.items = append(values.items, p.value)
+		values.Items = append(values.Items, p.Value)
 	}
 	return values
 }
 
-func (c *Condition) decode(d *decoder, n *node, at place) {
-	if n.isBoolean() {
+func (c *Condition) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.IsBoolean() {
 		c.Never = !d.boolean(n, at)
 		return
 	}
@@ -150,16 +152,16 @@ func (c *Condition) decode(d *decoder, n *node, at place) {
 
 func (*Condition) schema() schema { return schemaFor[Command]() }
 
-func (r *Redirect) decode(d *decoder, n *node, at place) {
-	switch n.kind {
-	case mapping:
+func (r *Redirect) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	switch n.Kind {
+	case yamltree.Mapping:
 		d.structure(reflect.ValueOf(r).Elem(), n, at)
-	case scalar:
-		r.Stdout, r.Stderr = n.text, n.text
+	case yamltree.Scalar:
+		r.Stdout, r.Stderr = n.Text, n.Text
 	default:
 		streams := []*string{&r.Stdout, &r.Stderr}
-		for i, item := range n.items[:min(len(n.items), len(streams))] {
-			d.into(streams[i], item, at.item(i, item.position))
+		for i, item := range n.Items[:min(len(n.Items), len(streams))] {
+			d.into(streams[i], item, at.Item(i, item.Position))
 		}
 	}
 	if strings.TrimSpace(r.Stderr) == "&1" {
@@ -167,10 +169,10 @@ func (r *Redirect) decode(d *decoder, n *node, at place) {
 	}
 	r.Stdout, r.Stderr = withOperator(r.Stdout), withOperator(r.Stderr)
 	if words := strings.Fields(r.Stdout); len(words) > 1 && words[0] == "|" && path.Base(words[1]) != "tee" {
-		d.warnf(at, codeUnsupported, "output can go to a file or to tee, and to no other program")
+		d.Warnf(at, yamltree.CodeUnsupported, "output can go to a file or to tee, and to no other program")
 	}
 	if r.Stderr != "" && r.Stderr != r.Stdout {
-		d.warnf(at, codeUnsupported, "errors always go to the same place as output")
+		d.Warnf(at, yamltree.CodeUnsupported, "errors always go to the same place as output")
 	}
 }
 

@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 	"unicode"
+
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // everyKey joins the files that between them give every key.
@@ -31,7 +34,7 @@ func checkLoad(t *testing.T, data []byte) {
 		return data, nil
 	}})
 	for _, f := range findings {
-		if f.Code == "" || f.Code == codeInternal || f.Message == "" || strings.ContainsFunc(f.String(), unicode.IsControl) {
+		if f.Code == "" || f.Code == yamltree.CodeInternal || f.Message == "" || strings.ContainsFunc(f.String(), unicode.IsControl) {
 			t.Errorf("unfit finding %q", f)
 		}
 	}
@@ -106,8 +109,8 @@ func FuzzMerge(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, first, second, how string) {
 		checkLoad(t, []byte(multipart(configPart(first), "Merge-Type: "+how+"\n"+configPart(second))))
-		_, findings := Load(t.Context(), Input{Image: Image{Cloud: []File{{"a", []byte(first + "\nmerge_how: " + how)}, {"b", []byte(second)}}}})
-		if slices.ContainsFunc(findings, func(f Finding) bool { return f.Code == codeInternal }) {
+		_, findings := Load(t.Context(), Input{Image: Image{Cloud: []File{{Name: "a", Data: []byte(first + "\nmerge_how: " + how)}, {Name: "b", Data: []byte(second)}}}})
+		if slices.ContainsFunc(findings, func(f Finding) bool { return f.Code == yamltree.CodeInternal }) {
 			t.Error(findings)
 		}
 	})
@@ -115,27 +118,27 @@ func FuzzMerge(f *testing.F) {
 
 // Each value of a full configuration is replaced in turn by each shape of value.
 func TestNoShapeAnywhereBreaksTheDecoder(t *testing.T) {
-	shapes := parseYAML(document{text: "[~, '', [], {}, [~], [[]], [{a: ~}], {a: [{}]}, -1]"}, new(report)).items
-	var visit func(root, n *node, steps []string)
-	visit = func(root, n *node, steps []string) {
+	shapes := yamltree.ParseYAML(yamltree.Document{Text: "[~, '', [], {}, [~], [[]], [{a: ~}], {a: [{}]}, -1]"}, new(yamltree.Report)).Items
+	var visit func(root, n *yamltree.Node, steps []string)
+	visit = func(root, n *yamltree.Node, steps []string) {
 		for _, shape := range shapes {
-			changed, err := edit(root, steps, "replace", shape)
+			changed, err := layers.Edit(root, steps, "replace", shape)
 			if err != nil {
 				t.Fatal(steps, err)
 			}
-			if _, d := decodeConfig(upgrade(changed)); len(d.errors()) > 0 && (d.errors()[0].Key == "" || d.stopped) {
-				t.Errorf("%v: the error %v names no key", steps, d.errors()[0])
+			if _, d := decodeConfig(layers.Upgrade(changed)); len(d.Errors()) > 0 && (d.Errors()[0].Key == "" || d.Stopped) {
+				t.Errorf("%v: the error %v names no key", steps, d.Errors()[0])
 			}
 		}
-		for _, p := range n.pairs {
-			visit(root, p.value, append(steps, p.key))
+		for _, p := range n.Pairs {
+			visit(root, p.Value, append(steps, p.Key))
 		}
-		if len(n.items) > 0 {
-			visit(root, n.items[0], append(steps, "0"))
+		if len(n.Items) > 0 {
+			visit(root, n.Items[0], append(steps, "0"))
 		}
 	}
-	for _, p := range parseYAML(document{text: everyKey(t)}, new(report)).pairs {
-		visit(mapNode(p.position, p), p.value, []string{p.key})
+	for _, p := range yamltree.ParseYAML(yamltree.Document{Text: everyKey(t)}, new(yamltree.Report)).Pairs {
+		visit(yamltree.MapNode(p.Position, p), p.Value, []string{p.Key})
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Image is what the machine's image says before any user-data. Later files win.
@@ -56,11 +58,11 @@ func ReadImage(root fs.FS) (Image, error) {
 // dropInDirectory follows conf_d in cloud.cfg, which names another directory or none.
 func dropInDirectory(main []File) string {
 	if len(main) > 0 && bytes.Contains(main[0].Data, []byte("conf_d")) {
-		if dir := parseYAML(document{text: cleanText(string(main[0].Data))}, new(report)).get("conf_d"); dir.is(scalar) {
-			if dir.isNull() || dir.isFalse() {
+		if dir := yamltree.ParseYAML(yamltree.Document{Text: yamltree.CleanText(string(main[0].Data))}, new(yamltree.Report)).Get("conf_d"); dir.Is(yamltree.Scalar) {
+			if dir.IsNull() || dir.IsFalse() {
 				return ""
 			}
-			return path.Join("/", strings.TrimSpace(dir.text))[1:]
+			return path.Join("/", strings.TrimSpace(dir.Text))[1:]
 		}
 	}
 	return "etc/cloud/cloud.cfg.d"

@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const dropIns = "etc/cloud/cloud.cfg.d/"
 
 func TestTheImagesFilesMergeAsInCloudInit(t *testing.T) {
-	const join = keepBoth + "\n"
+	const join = layers.KeepBoth + "\n"
 	for name, c := range map[string]struct {
 		files map[string]string
 		want  string
@@ -41,7 +44,7 @@ func TestTheImagesFilesMergeAsInCloudInit(t *testing.T) {
 			config, findings := Load(t.Context(), Input{Image: image(t, c.files), Instance: Instance{ID: "i-1"}})
 			equal(t, []any{strings.Join(scripts(config.BootCmd), " "), len(findings), config.Partial}, []any{c.want, len(c.dropped) / 2, false})
 			for _, f := range findings {
-				if f.Code != codeReplaced || f.Key != "bootcmd" || !strings.HasSuffix(f.File, c.dropped[0]) || !strings.Contains(f.Message, c.dropped[1]) {
+				if f.Code != yamltree.CodeReplaced || f.Key != "bootcmd" || !strings.HasSuffix(f.File, c.dropped[0]) || !strings.Contains(f.Message, c.dropped[1]) {
 					t.Error(f)
 				}
 			}
@@ -51,7 +54,7 @@ func TestTheImagesFilesMergeAsInCloudInit(t *testing.T) {
 
 func TestALaterFilesVolumeWinsWhateverTheRules(t *testing.T) {
 	config := clean(t, Input{Image: image(t, map[string]string{
-		dropIns + "1.cfg": keepBoth + "\n" + volume("device: first, path: /a"), dropIns + "2.cfg": volume("device: last"),
+		dropIns + "1.cfg": layers.KeepBoth + "\n" + volume("device: first, path: /a"), dropIns + "2.cfg": volume("device: last"),
 	})})
 	equal(t, config.Landfall.Volumes, []Volume{{Name: "v", Device: "last", Path: "/a"}})
 }

@@ -1,21 +1,25 @@
 package userdata
 
-import "reflect"
+import (
+	"reflect"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
+)
 
 // dropImageKeys removes the keys that only the image's settings may give.
-func dropImageKeys(r *report, n *node, t reflect.Type, at place) *node {
+func dropImageKeys(r *yamltree.Report, n *yamltree.Node, t reflect.Type, at yamltree.Place) *yamltree.Node {
 	for _, f := range fieldsOf(t) {
-		i := n.find(f.keys[0])
+		i := n.Find(f.keys[0])
 		if i < 0 {
 			continue
 		}
-		p := n.pairs[i]
+		p := n.Pairs[i]
 		if f.is("image") {
-			r.warnf(at.child(p.key, p.position), codeNoEffect,
-				"is ignored here, because it is needed before user-data can be read; put it in the image's /etc/landfall/config.yaml%s", seedHint(p.key))
-			n = n.without(p.key)
-		} else if p.key == "landfall" {
-			n = n.with(p.key, dropImageKeys(r, p.value, f.typ, at.child(p.key, p.position)))
+			r.Warnf(at.Child(p.Key, p.Position), yamltree.CodeNoEffect,
+				"is ignored here, because it is needed before user-data can be read; put it in the image's /etc/landfall/config.yaml%s", seedHint(p.Key))
+			n = n.Without(p.Key)
+		} else if p.Key == "landfall" {
+			n = n.With(p.Key, dropImageKeys(r, p.Value, f.typ, at.Child(p.Key, p.Position)))
 		}
 	}
 	return n

@@ -1,6 +1,10 @@
 package userdata
 
-import "time"
+import (
+	"time"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
+)
 
 // Landfall is the landfall key.
 type Landfall struct {
@@ -16,7 +20,7 @@ type Landfall struct {
 	Controller    Controller          `key:"controller" doc:"Where the node reports."`
 	Coder         Coder               `key:"coder" doc:"The Coder workspace whose startup log shows the boot."`
 
-	overridePlaces map[string]place
+	overridePlaces map[string]yamltree.Place
 }
 
 // Values of Landfall.OnPreemption.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/landfall-agent/landfall/internal/graph"
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // The names that after takes besides those of steps. AfterPackages is a lock too.
@@ -67,7 +68,7 @@ func (s *Step) finish(d *decoder) {
 		d.checkName(&s.Lock)
 	}
 	if s.Per == PerImage && s.Volume != "" {
-		d.refuse(d.places[&s.Volume], codeBadValue, "a step with per: image has no volume; remove this key, or use per: volume")
+		d.refuse(d.places[&s.Volume], yamltree.CodeBadValue, "a step with per: image has no volume; remove this key, or use per: volume")
 	}
 }
 
@@ -82,7 +83,7 @@ func checkCircles(d *decoder, steps []Step) {
 	if !found {
 		return
 	}
-	var at place
+	var at yamltree.Place
 	hint := ""
 	for _, step := range slices.Backward(steps) {
 		if !slices.Contains(circle.Names, step.Name) {
@@ -94,7 +95,7 @@ func checkCircles(d *decoder, steps []Step) {
 			at = d.places[&(*step.After)[j]]
 		}
 	}
-	d.refuse(at, codeBadValue, "makes a circle: %s%s", brief(circle.Error()), hint)
+	d.refuse(at, yamltree.CodeBadValue, "makes a circle: %s%s", yamltree.Brief(circle.Error()), hint)
 }
 
 // checkAfter reports what the added steps name and cannot follow.
@@ -112,9 +113,9 @@ func checkAfter(d *decoder, added, all []Step) {
 			switch frequency, exists := per[name]; {
 			case isPhase(name):
 			case !exists:
-				d.refuse(at, codeUnknownName, "no step is named %s; after takes the names of landfall.steps, packages and cloud-config%s", brief(name), didYouMean(name, names))
+				d.refuse(at, yamltree.CodeUnknownName, "no step is named %s; after takes the names of landfall.steps, packages and cloud-config%s", yamltree.Brief(name), yamltree.DidYouMean(name, names))
 			case step.Per == PerImage && frequency != PerImage:
-				d.refuse(at, codeBadValue, "a step with per: image cannot follow %s, which a bake does not run; give both per: image, or neither", name)
+				d.refuse(at, yamltree.CodeBadValue, "a step with per: image cannot follow %s, which a bake does not run; give both per: image, or neither", name)
 			}
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const maxNameLength = 100
@@ -28,16 +30,16 @@ func (d *decoder) checkName(name *string) {
 }
 
 // claim reports a value that an earlier entry has too.
-func (d *decoder) claim(taken map[string]place, value string, at place, what string) {
+func (d *decoder) claim(taken map[string]yamltree.Place, value string, at yamltree.Place, what string) {
 	if first, ok := taken[value]; ok && value != "" {
-		d.refuse(at, codeDuplicate, "has the same %s as %s on line %d", what, first.key, first.line)
+		d.refuse(at, yamltree.CodeDuplicate, "has the same %s as %s on line %d", what, first.Key, first.Line)
 		return
 	}
 	taken[value] = at
 }
 
 func uniqueNames[T any](d *decoder, entries []T, name func(*T) *string) {
-	taken := map[string]place{}
+	taken := map[string]yamltree.Place{}
 	for i := range entries {
 		d.claim(taken, *name(&entries[i]), d.places[name(&entries[i])], "name")
 	}
@@ -57,16 +59,16 @@ func (l *Landfall) finish(d *decoder) {
 
 // UnusedOverrides warns of each override that seems to have missed the step it is for.
 func (l *Landfall) UnusedOverrides(steps, modules []string) Findings {
-	var r report
+	var r yamltree.Report
 	for _, name := range sortedKeys(l.Overrides) {
 		// The image's overrides are for whatever user-data may come.
 		at := l.overridePlaces[name]
-		if at.origin == fromUser && !slices.Contains(steps, name) && (nearest(name, steps) != "" || !isIdle(name, steps, modules)) {
-			r.warnf(at, codeUnknownName, "no built-in step has this name, so nothing is changed%s",
-				cmp.Or(didYouMean(name, steps), "; 'agent plan' lists them"))
+		if at.Origin == yamltree.FromUser && !slices.Contains(steps, name) && (yamltree.Nearest(name, steps) != "" || !isIdle(name, steps, modules)) {
+			r.Warnf(at, yamltree.CodeUnknownName, "no built-in step has this name, so nothing is changed%s",
+				cmp.Or(yamltree.DidYouMean(name, steps), "; 'agent plan' lists them"))
 		}
 	}
-	return r.findings()
+	return r.Findings()
 }
 
 // isIdle reports whether name is of a kind of step that has no work here.
@@ -123,7 +125,7 @@ func (c *Check) finish(d *decoder) {
 		c.Unit += ".service"
 	}
 	if c.User != "" && c.Run.IsZero() {
-		d.warnf(d.places[&c.User], codeNoEffect, "only a check with run has a user")
+		d.Warnf(d.places[&c.User], yamltree.CodeNoEffect, "only a check with run has a user")
 	}
 }
 
@@ -147,7 +149,7 @@ func (c *Config) finish(d *decoder) {
 // step can keep its record on.
 func (c *Config) nameVolumes(d *decoder) []string {
 	var names []string
-	paths, taken := map[string]place{}, map[string]bool{}
+	paths, taken := map[string]yamltree.Place{}, map[string]bool{}
 	for i := range c.Landfall.Volumes {
 		v := &c.Landfall.Volumes[i]
 		d.claim(paths, v.Path, d.places[&v.Path], "path")
@@ -177,18 +179,18 @@ func (c *Config) nameVolumes(d *decoder) []string {
 func (c *Config) checkVolumeReferences(d *decoder, volumes []string) {
 	known := "there is none in landfall.volumes or mounts"
 	if len(volumes) > 0 {
-		known = "the volumes are " + brief(strings.Join(volumes, ", "))
+		known = "the volumes are " + yamltree.Brief(strings.Join(volumes, ", "))
 	}
 	for i := range c.Landfall.Steps {
 		step := &c.Landfall.Steps[i]
 		at := d.places[&step.Volume]
 		switch {
 		case step.Volume != "" && !slices.Contains(volumes, step.Volume):
-			d.refuse(at, codeUnknownName, "no volume is named %s; %s", step.Volume, known)
+			d.refuse(at, yamltree.CodeUnknownName, "no volume is named %s; %s", step.Volume, known)
 		case step.Volume == "" && step.Per == PerVolume && len(volumes) == 1:
 			step.Volume = volumes[0]
 		case step.Volume == "" && step.Per == PerVolume:
-			d.refuse(at, codeMissingKey, "is required with per: volume; %s", known)
+			d.refuse(at, yamltree.CodeMissingKey, "is required with per: volume; %s", known)
 		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/landfall-agent/landfall/internal/userdata/jinja"
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Input is everything that configures a machine.
@@ -33,7 +35,7 @@ type Input struct {
 
 // loading is the state of one Load.
 type loading struct {
-	*loader
+	*layers.Loader
 	input *Input
 }
 
@@ -42,20 +44,20 @@ func newLoading(ctx context.Context, input *Input) loading {
 	topLevel := sync.OnceValue(func() fields {
 		return slices.DeleteFunc(fieldsOf(reflect.TypeFor[Config]()), func(f field) bool { return !f.stored() })
 	})
-	return loading{input: input, loader: newLoader(ctx, loaderOptions{
-		fetch: input.Fetch,
-		templateNames: sync.OnceValue(func() map[string]any {
+	return loading{input: input, Loader: layers.NewLoader(ctx, layers.Options{
+		Fetch: input.Fetch,
+		TemplateNames: sync.OnceValue(func() map[string]any {
 			names := TemplateNames(InstanceData(input.Instance, input.Image.Distro))
 			if input.Preview {
 				names["ds"] = jinja.Anything{}
 			}
 			return names
 		}),
-		isKey: func(key string) bool {
+		IsKey: func(key string) bool {
 			_, known := topLevel().named(key)
 			return known
 		},
-		rescueKeys: append(reportingKeys(), loginKeys()...),
+		RescueKeys: append(reportingKeys(), loginKeys()...),
 	})}
 }
 
@@ -68,98 +70,98 @@ func Load(ctx context.Context, input Input) (*Config, Findings) {
 	input.Name = cmp.Or(input.Name, "user-data")
 	l := newLoading(ctx, &input)
 	var config *Config
-	var found report
-	found.guard(document{origin: fromUser, file: input.Name}.whole(), func() { config = l.load(&found) })
+	var found yamltree.Report
+	found.Guard(yamltree.Document{Origin: yamltree.FromUser, File: input.Name}.Whole(), func() { config = l.load(&found) })
 	if config == nil {
-		config, _ = decodeConfig(mapNode(position{}))
+		config, _ = decodeConfig(yamltree.MapNode(yamltree.Position{}))
 	}
-	config.PartialCause = cmp.Or(found.partial, brief(input.Image.Unreadable))
+	config.PartialCause = cmp.Or(found.Partial, yamltree.Brief(input.Image.Unreadable))
 	config.Partial = config.PartialCause != ""
 	config.Distro = input.Image.Distro
 	config.UserData, config.SharedWarnings = input.UserData, sharedWarnings(&found)
 	if len(input.VendorData) > 0 {
 		config.RawVendorData = input.VendorData[0]
 	}
-	config.Configured = config.Configured || len(bytes.TrimSpace(input.UserData)) > 0 || found.stopped
-	return config, found.findings()
+	config.Configured = config.Configured || len(bytes.TrimSpace(input.UserData)) > 0 || found.Stopped
+	return config, found.Findings()
 }
 
-func (l loading) load(findings *report) *Config {
+func (l loading) load(findings *yamltree.Report) *Config {
 	from := l.input.Image
-	image := l.readImageLayer(imageSources{
-		builtin: builtinSettings(from.Distro), cloud: from.Cloud, landfall: from.Landfall,
-		commandLine: from.CommandLine, platform: l.input.PlatformConfig,
+	image := l.ReadImageLayer(layers.ImageSources{
+		Builtin: builtinSettings(from.Distro), Cloud: from.Cloud, Landfall: from.Landfall,
+		CommandLine: from.CommandLine, Platform: l.input.PlatformConfig,
 	})
 	// The user's is read before the vendors', which get what it leaves of the budget.
-	user := l.readGivenLayer(fromUser, l.input.Name, l.input.UserData)
-	if l.input.Preview && strings.TrimSpace(cleanText(string(l.input.UserData))) == "" {
-		user.warnf(place{position: user.root.position}, codeNoEffect, "the file is empty")
+	user := l.readGivenLayer(yamltree.FromUser, l.input.Name, l.input.UserData)
+	if l.input.Preview && strings.TrimSpace(yamltree.CleanText(string(l.input.UserData))) == "" {
+		user.Warnf(yamltree.Place{Position: user.Root.Position}, yamltree.CodeNoEffect, "the file is empty")
 	}
-	var vendors []*layer
-	if !user.stopped {
-		vendors = l.readVendorLayers(overlay(image.root, user.root))
+	var vendors []*layers.Layer
+	if !user.Stopped {
+		vendors = l.readVendorLayers(layers.Overlay(image.Root, user.Root))
 	}
 
-	config, found := l.build(slices.Concat([]*layer{image}, vendors, []*layer{user}))
-	if len(vendors) > 0 && len(found.errors()) > 0 {
-		if without, rest := l.build([]*layer{image, user}); len(rest.errors()) == 0 {
-			for _, e := range found.errors() {
-				rest.keep(e.skip("; so vendor-data is not applied"))
+	config, found := l.build(slices.Concat([]*layers.Layer{image}, vendors, []*layers.Layer{user}))
+	if len(vendors) > 0 && len(found.Errors()) > 0 {
+		if without, rest := l.build([]*layers.Layer{image, user}); len(rest.Errors()) == 0 {
+			for _, e := range found.Errors() {
+				rest.Keep(e.Skip("; so vendor-data is not applied"))
 			}
 			config, found = without, rest
 		}
 	}
-	findings.take(found)
-	if len(found.errors()) > 0 {
-		config = salvage(image.root, user, len(l.input.Instance.SSHKeys) == 0)
+	findings.Take(found)
+	if len(found.Errors()) > 0 {
+		config = salvage(image.Root, user, len(l.input.Instance.SSHKeys) == 0)
 	}
-	config.Configured = image.configured
+	config.Configured = image.Configured
 	return config
 }
 
 // readGivenLayer reads user-data or vendor-data.
-func (l loading) readGivenLayer(from origin, name string, data []byte) *layer {
-	given := l.readLayer(from, name, data)
-	given.root = dropImageKeys(&given.report, given.root, reflect.TypeFor[Config](), place{})
+func (l loading) readGivenLayer(from yamltree.Origin, name string, data []byte) *layers.Layer {
+	given := l.ReadLayer(from, name, data)
+	given.Root = dropImageKeys(&given.Report, given.Root, reflect.TypeFor[Config](), yamltree.Place{})
 	return given
 }
 
-func (l loading) readVendorLayers(settings *node) []*layer {
-	var vendors []*layer
+func (l loading) readVendorLayers(settings *yamltree.Node) []*layers.Layer {
+	var vendors []*layers.Layer
 	for i, data := range l.input.VendorData {
 		key, name := "vendor_data", "vendor-data"
 		if i > 0 {
 			key, name = "vendor_data2", "vendor-data2"
 		}
-		if len(data) > 0 && !settings.get(key).get("enabled").isFalse() {
-			vendors = append(vendors, l.readGivenLayer(fromVendor, name, data))
+		if len(data) > 0 && !settings.Get(key).Get("enabled").IsFalse() {
+			vendors = append(vendors, l.readGivenLayer(yamltree.FromVendor, name, data))
 		}
 	}
 	return vendors
 }
 
 // build merges layers, the later over the earlier, and decodes the result.
-func (l loading) build(stack []*layer) (*Config, *report) {
-	var found report
+func (l loading) build(stack []*layers.Layer) (*Config, *yamltree.Report) {
+	var found yamltree.Report
 	var scripts, boothooks []Script
-	root := mapNode(position{})
+	root := yamltree.MapNode(yamltree.Position{})
 	for _, next := range stack {
-		found.take(&next.report)
-		root = cover(&found, root, next.root, "to keep it, repeat it there")
-		scripts, boothooks = appendScripts(scripts, next.scripts), appendScripts(boothooks, next.boothooks)
+		found.Take(&next.Report)
+		root = layers.Cover(&found, root, next.Root, "to keep it, repeat it there")
+		scripts, boothooks = layers.AppendScripts(scripts, next.Scripts), layers.AppendScripts(boothooks, next.Boothooks)
 	}
 	config, d := decodeConfig(root)
 	config.Scripts, config.Boothooks = scripts, boothooks
-	if !d.stopped {
+	if !d.Stopped {
 		config.checkUserReferences(d, l.input)
-		d.warnOfPlaceholders(root, place{}, wholeValues)
+		d.warnOfPlaceholders(root, yamltree.Place{}, wholeValues)
 	}
-	found.take(&d.report)
+	found.Take(&d.Report)
 	return config, &found
 }
 
-func decodeConfig(root *node) (*Config, *decoder) {
+func decodeConfig(root *yamltree.Node) (*Config, *decoder) {
 	config, d := new(Config), newDecoder()
-	d.guard(place{position: root.position}, func() { d.structure(reflect.ValueOf(config).Elem(), root, place{}) })
+	d.Guard(yamltree.Place{Position: root.Position}, func() { d.structure(reflect.ValueOf(config).Elem(), root, yamltree.Place{}) })
 	return config, d
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 func TestNoPartOfAnIncludesURLButItsHostReachesAFinding(t *testing.T) {
@@ -45,7 +47,7 @@ func TestANearMissKeepsAJobFromRunning(t *testing.T) {
 		for key, meant := range map[string]string{"usr": "user", "User": "user", "users": "user", "username": "user", "run_as": "user", "timeuot": "timeout"} {
 			config, findings := load(t, fmt.Sprintf("%slandfall: {%s: [{name: a, run: x, %s: 1s}]}", header, list, key))
 			l := config.Landfall
-			if len(findings) != 1 || findings[0].Code != codeNearMiss || !strings.Contains(findings[0].Message, "did you mean "+meant+"?") ||
+			if len(findings) != 1 || findings[0].Code != yamltree.CodeNearMiss || !strings.Contains(findings[0].Message, "did you mean "+meant+"?") ||
 				len(l.Steps)+len(l.Teardown)+len(l.Checks) > 0 {
 				t.Errorf("%s in %s: got %v and %+v", key, list, findings, l)
 			}

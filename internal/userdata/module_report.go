@@ -1,19 +1,23 @@
 package userdata
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
+)
 
 // written is where a Config's values were written, for findings made after Load.
 type written struct {
 	// values are by address, and keys are those of the top level that were given.
-	values map[any]place
-	keys   map[string]place
+	values map[any]yamltree.Place
+	keys   map[string]yamltree.Place
 }
 
 func (w *written) keepPlaces(d *decoder) {
-	w.values, w.keys = d.places, map[string]place{}
+	w.values, w.keys = d.places, map[string]yamltree.Place{}
 	for address := range d.given {
-		if at := d.places[address]; at.key != "" && !strings.ContainsAny(at.key, ".[") {
-			w.keys[at.key] = at
+		if at := d.places[address]; at.Key != "" && !strings.ContainsAny(at.Key, ".[") {
+			w.keys[at.Key] = at
 		}
 	}
 }
@@ -27,7 +31,7 @@ func (c *Config) Has(key string) bool {
 // Report gathers the warnings of the code that knows what is done with a Config.
 type Report struct {
 	places written
-	found  report
+	found  yamltree.Report
 }
 
 // NewReport returns an empty report on c.
@@ -35,17 +39,17 @@ func (c *Config) NewReport() *Report { return &Report{places: c.written} }
 
 // BadValue warns of the value at an address in the Config.
 func (r *Report) BadValue(address any, format string, args ...any) {
-	r.found.warnf(r.places.values[address], codeBadValue, format, args...)
+	r.found.Warnf(r.places.values[address], yamltree.CodeBadValue, format, args...)
 }
 
 // UnknownName warns that the value at an address names something that is not there.
 func (r *Report) UnknownName(address any, format string, args ...any) {
-	r.found.warnf(r.places.values[address], codeUnknownName, format, args...)
+	r.found.Warnf(r.places.values[address], yamltree.CodeUnknownName, format, args...)
 }
 
 // KeyOmitted warns, if the user gave a top-level key, that list leaves out its module.
 func (r *Report) KeyOmitted(key, list, module string) {
-	if at := r.places.keys[key]; at.origin == fromUser {
+	if at := r.places.keys[key]; at.Origin == yamltree.FromUser {
 		r.omitted(at, list, module)
 	}
 }
@@ -55,14 +59,14 @@ func (r *Report) ValueOmitted(address any, list, module string) {
 	r.omitted(r.places.values[address], list, module)
 }
 
-func (r *Report) omitted(at place, list, module string) {
+func (r *Report) omitted(at yamltree.Place, list, module string) {
 	given := r.places.keys[list]
-	r.found.warnf(at, codeNoEffect, "is not applied, as in cloud-init, because %s (%s:%d) leaves out %s; add it there",
-		list, given.file, given.line, module)
+	r.found.Warnf(at, yamltree.CodeNoEffect, "is not applied, as in cloud-init, because %s (%s:%d) leaves out %s; add it there",
+		list, given.File, given.Line, module)
 }
 
 // Findings returns the warnings so far.
-func (r *Report) Findings() Findings { return r.found.findings() }
+func (r *Report) Findings() Findings { return r.found.Findings() }
 
 // MayHaveUser reports whether a user whom users does not name could exist all the same.
 func (c *Config) MayHaveUser(name string) bool { return c.mayHaveUser(name) }

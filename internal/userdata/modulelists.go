@@ -3,27 +3,29 @@ package userdata
 import (
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
-func (m *Module) decode(d *decoder, n *node, at place) {
-	parts := n.elements()
-	if n.kind == mapping {
-		parts = []*node{n.get("name"), n.get("frequency")}
+func (m *Module) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	parts := n.Elements()
+	if n.Kind == yamltree.Mapping {
+		parts = []*yamltree.Node{n.Get("name"), n.Get("frequency")}
 	}
-	if len(parts) == 0 || !parts[0].is(scalar) {
+	if len(parts) == 0 || !parts[0].Is(yamltree.Scalar) {
 		d.wrongType(n, at, "a module's name or [name, frequency]")
 		return
 	}
-	m.Name = strings.TrimPrefix(strings.ReplaceAll(strings.TrimSpace(parts[0].text), "-", "_"), "cc_")
+	m.Name = strings.TrimPrefix(strings.ReplaceAll(strings.TrimSpace(parts[0].Text), "-", "_"), "cc_")
 	if m.Name == "ubuntu_advantage" { // as older images list it
 		m.Name = "ubuntu_pro"
 	}
-	if len(parts) < 2 || parts[1].isNull() {
+	if len(parts) < 2 || parts[1].IsNull() {
 		return
 	}
 	frequencies := map[string]string{"always": PerBoot, "once-per-instance": PerInstance, "once": PerOnce}
-	if m.Per = frequencies[strings.TrimSpace(parts[1].text)]; m.Per == "" {
-		d.warnf(at, codeBadValue, "the frequency is not always, once-per-instance or once, so the module keeps its own")
+	if m.Per = frequencies[strings.TrimSpace(parts[1].Text)]; m.Per == "" {
+		d.Warnf(at, yamltree.CodeBadValue, "the frequency is not always, once-per-instance or once, so the module keeps its own")
 	}
 }
 

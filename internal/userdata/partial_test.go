@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 func TestWhateverIsLeftOutMakesTheConfigPartial(t *testing.T) {
@@ -38,7 +40,7 @@ func TestWhateverIsLeftOutMakesTheConfigPartial(t *testing.T) {
 		"image's file":            {image(fstest.MapFS{"etc/landfall/config.d/a.yaml/b": {}}), "a.yaml"},
 		"image's directory":       {image(fstest.MapFS{"etc/landfall/config.d": {}}), "config.d"},
 		"image's dangling link":   {image(fstest.MapFS{"etc/landfall/config.yaml": {Mode: fs.ModeSymlink, Data: []byte("gone")}}), "config.yaml"},
-		"after too many warnings": {user(multipart(configPart(strings.Repeat("a: 1\n", 2*maxFindings)), "Content-Type: text/x\n\nfs_setup: []")), "text/x"},
+		"after too many warnings": {user(multipart(configPart(strings.Repeat("a: 1\n", 2*yamltree.MaxFindings)), "Content-Type: text/x\n\nfs_setup: []")), "text/x"},
 
 		"nothing":         {image(fstest.MapFS{}), ""},
 		"stray key":       {user(header + "colour: red"), ""},

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // A placeholderScope says where in a value a placeholder is taken for a mistake.
@@ -39,18 +41,18 @@ var variablePattern = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // warnOfPlaceholders finds what Terraform, another template or a person was to fill in.
-func (d *decoder) warnOfPlaceholders(n *node, at place, scope placeholderScope) {
+func (d *decoder) warnOfPlaceholders(n *yamltree.Node, at yamltree.Place, scope placeholderScope) {
 	if scope == nowhere {
 		return
 	}
-	for _, p := range n.pairs {
-		d.warnOfPlaceholders(p.value, at.child(p.key, p.position), scope.within(p.key, at.key == ""))
+	for _, p := range n.Pairs {
+		d.warnOfPlaceholders(p.Value, at.Child(p.Key, p.Position), scope.within(p.Key, at.Key == ""))
 	}
-	for i, item := range n.items {
-		d.warnOfPlaceholders(item, at.item(i, item.position), scope)
+	for i, item := range n.Items {
+		d.warnOfPlaceholders(item, at.Item(i, item.Position), scope)
 	}
-	if at.origin != fromCloudImage && hasPlaceholder(strings.TrimSpace(n.text), scope) {
-		d.warnf(at, codePlaceholder, "has a placeholder that was never filled in, and is used as it is written; render the template first, or write the value")
+	if at.Origin != yamltree.FromCloudImage && hasPlaceholder(strings.TrimSpace(n.Text), scope) {
+		d.Warnf(at, yamltree.CodePlaceholder, "has a placeholder that was never filled in, and is used as it is written; render the template first, or write the value")
 	}
 }
 

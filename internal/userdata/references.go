@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Bounds on the work of comparing names, and of searching scripts for them.
@@ -25,11 +27,11 @@ func (c *Config) checkUserReferences(d *decoder, input *Input) {
 		known[name] = true
 	}
 	slipped := func(user *string) bool {
-		hint := didYouMean(*user, accounts[:min(len(accounts), mostReferences)])
+		hint := yamltree.DidYouMean(*user, accounts[:min(len(accounts), mostReferences)])
 		if hint == "" || known[*user] {
 			return false
 		}
-		d.warnf(d.places[user], codeUnknownName, "users has no %s%s", *user, hint)
+		d.Warnf(d.places[user], yamltree.CodeUnknownName, "users has no %s%s", *user, hint)
 		return true
 	}
 	l := &c.Landfall
@@ -37,7 +39,7 @@ func (c *Config) checkUserReferences(d *decoder, input *Input) {
 		owner := &l.Volumes[i].Owner
 		name, _, _ := strings.Cut(*owner, ":")
 		if !slipped(owner) && input.Preview && i < mostOwners && !known[name] && !c.mayHaveUser(name) {
-			d.warnf(d.places[owner], codeUnknownName,
+			d.Warnf(d.places[owner], yamltree.CodeUnknownName,
 				"nothing here creates the user %s; add it to users, give a uid, or check with --root if the image has it", name)
 		}
 	}
@@ -84,5 +86,5 @@ func (c *Config) mayHaveUser(name string) bool {
 
 // words yields the names and paths in text.
 func words(text string) iter.Seq[string] {
-	return strings.FieldsFuncSeq(text, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("_-./", r) })
+	return strings.FieldsFuncSeq(text, func(r rune) bool { return !yamltree.IsAlphanumeric(r) && !strings.ContainsRune("_-./", r) })
 }

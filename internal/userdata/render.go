@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/landfall-agent/landfall/internal/userdata/jinja"
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 var basicVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}|\$\w+`) })
@@ -15,7 +17,7 @@ var basicVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCom
 // "## template: jinja", and otherwise $name and ${name}. In that form a name
 // that vars lacks stays as it is written.
 func Render(text string, vars map[string]any) (string, error) {
-	kind := templateKind(text)
+	kind := layers.TemplateKind(text)
 	if kind != "" {
 		_, text, _ = strings.Cut(text, "\n")
 	}
@@ -36,7 +38,7 @@ func Render(text string, vars map[string]any) (string, error) {
 
 // Unpack returns user-data as it is, or unpacked if it is gzip.
 func Unpack(data []byte) string {
-	if text, err := gunzip(string(data), MaxSize); err == nil {
+	if text, err := yamltree.Gunzip(string(data), MaxSize); err == nil {
 		return text
 	}
 	return string(data)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // ReportKeys say who else is told of the boot's progress. A report never fails a
@@ -38,18 +40,18 @@ func (r *Reporter) finish(d *decoder) {
 	case r.Type == "log" || r.Type == "print":
 	case r.Type == "hyperv":
 		// Azure's own images ask for it, which their users cannot help.
-		if at := d.places[&r.Type]; at.origin != fromCloudImage {
-			d.warnf(at, codeUnsupported, "cloud-init reports to Hyper-V and Landfall does not; use a webhook or a controller")
+		if at := d.places[&r.Type]; at.Origin != yamltree.FromCloudImage {
+			d.Warnf(at, yamltree.CodeUnsupported, "cloud-init reports to Hyper-V and Landfall does not; use a webhook or a controller")
 		}
 	case r.Type != "webhook":
-		d.warnf(d.places[&r.Type], codeBadValue, "must be webhook, log, print or hyperv, so nothing is reported")
+		d.Warnf(d.places[&r.Type], yamltree.CodeBadValue, "must be webhook, log, print or hyperv, so nothing is reported")
 	case !isWebURL(r.Endpoint):
-		d.warnf(d.places[&r.Endpoint], codeBadValue, "must be an http or https URL, so nothing is reported")
+		d.Warnf(d.places[&r.Endpoint], yamltree.CodeBadValue, "must be an http or https URL, so nothing is reported")
 	default:
 		if seconds, err := strconv.ParseFloat(r.Seconds, 64); err == nil && seconds > 0 {
 			r.Timeout = time.Duration(min(seconds, time.Hour.Seconds()) * float64(time.Second))
 		} else if r.Seconds != "" {
-			d.warnf(d.places[&r.Seconds], codeBadValue, "must be a number of seconds above 0, so the default is used")
+			d.Warnf(d.places[&r.Seconds], yamltree.CodeBadValue, "must be a number of seconds above 0, so the default is used")
 		}
 		return
 	}
@@ -71,13 +73,13 @@ func (c *Coder) finish(d *decoder) {
 	switch {
 	case *c == Coder{} && !d.given[&c.URL] && !d.given[&c.Token]:
 	case !isWebURL(c.URL):
-		d.warnf(d.places[&c.URL], codeBadValue, "must be Coder's access URL, such as https://coder.example.com"+leftOut)
+		d.Warnf(d.places[&c.URL], yamltree.CodeBadValue, "must be Coder's access URL, such as https://coder.example.com"+leftOut)
 	case c.Token == "" && c.TokenFile == "":
-		d.warnf(d.places[c], codeMissingKey, "has no token or token_file"+leftOut)
+		d.Warnf(d.places[c], yamltree.CodeMissingKey, "has no token or token_file"+leftOut)
 	case c.Token != "" && c.TokenFile != "":
-		d.warnf(d.places[&c.TokenFile], codeBadValue, "cannot be given with token"+leftOut)
+		d.Warnf(d.places[&c.TokenFile], yamltree.CodeBadValue, "cannot be given with token"+leftOut)
 	case c.TokenFile != "" && !path.IsAbs(c.TokenFile):
-		d.warnf(d.places[&c.TokenFile], codeBadValue, "must be an absolute path"+leftOut)
+		d.Warnf(d.places[&c.TokenFile], yamltree.CodeBadValue, "must be an absolute path"+leftOut)
 	default:
 		return
 	}

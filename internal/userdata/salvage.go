@@ -1,27 +1,32 @@
 package userdata
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
+)
 
 // salvage returns what a machine with an error in its configuration goes by:
 // the image's settings without the keys at fault, and, of the user's, those that
 // say where and when to report. With login, the user's logins are kept as well.
-func salvage(root *node, from *layer, login bool) *Config {
-	user := withLandfall(from.rescued, from.root, overlay)
+func salvage(root *yamltree.Node, from *layers.Layer, login bool) *Config {
+	user := layers.WithLandfall(from.Rescued, from.Root, layers.Overlay)
 	config, d := decodeConfig(root)
-	for round := 0; len(d.errors()) > 0; round++ {
-		if root = withoutFault(root, d.errors()[0].Key); round > maxFindings {
-			root = mapNode(root.position)
+	for round := 0; len(d.Errors()) > 0; round++ {
+		if root = withoutFault(root, d.Errors()[0].Key); round > yamltree.MaxFindings {
+			root = yamltree.MapNode(root.Position)
 		}
 		config, d = decodeConfig(root)
 	}
-	try := func(more *node) {
-		if candidate, d := decodeConfig(more); len(d.errors()) == 0 {
+	try := func(more *yamltree.Node) {
+		if candidate, d := decodeConfig(more); len(d.Errors()) == 0 {
 			root, config = more, candidate
 		}
 	}
 	for _, path := range reportingKeys() {
-		if value := lookUp(user, path); value != nil {
-			try(withLandfall(root, nested(path, value), overlay))
+		if value := layers.LookUp(user, path); value != nil {
+			try(layers.WithLandfall(root, layers.Nested(path, value), layers.Overlay))
 		}
 	}
 	if login {
@@ -37,7 +42,7 @@ func reportingKeys() [][]string {
 // withoutFault drops the top-level key, or the key of landfall, that key is under.
 // Of the volumes it drops as little as it can, since each one guards a mount
 // point. Elsewhere that would be rash: a step without its user would run as root.
-func withoutFault(root *node, key string) *node {
+func withoutFault(root *yamltree.Node, key string) *yamltree.Node {
 	steps := strings.FieldsFunc(key, func(r rune) bool { return strings.ContainsRune(".[]", r) })
 	depth := 1
 	switch {
@@ -47,9 +52,9 @@ func withoutFault(root *node, key string) *node {
 		depth = 2
 	}
 	for depth = min(depth, len(steps)); depth > 0; depth-- {
-		if rest, err := edit(root, steps[:depth], "remove", nil); err == nil {
+		if rest, err := layers.Edit(root, steps[:depth], "remove", nil); err == nil {
 			return rest
 		}
 	}
-	return mapNode(root.position)
+	return yamltree.MapNode(root.Position)
 }

@@ -143,7 +143,7 @@ func fieldSchema(f field, key string) schema {
 		result["description"] = description
 	}
 	if f.fallback != "" {
-		result["default"] = f.defaultNode().value()
+		result["default"] = f.defaultNode().Value()
 	}
 	return result
 }

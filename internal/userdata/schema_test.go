@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const publishedSchema = "../../docs/landfall.schema.json"
@@ -32,15 +34,15 @@ func TestPublishedSchemaIsCurrent(t *testing.T) {
 
 func TestEveryKeyIsAcceptedByTheCodeAndTheSchema(t *testing.T) {
 	cleanConfig(t, everyKey(t))
-	root := parseYAML(document{text: everyKey(t)}, new(report))
-	if err := compiledSchema(t).Validate(root.value()); err != nil {
+	root := yamltree.ParseYAML(yamltree.Document{Text: everyKey(t)}, new(yamltree.Report))
+	if err := compiledSchema(t).Validate(root.Value()); err != nil {
 		t.Error(err)
 	}
 	for _, f := range fieldsOf(reflect.TypeFor[Config]()) {
 		if f.stored() && f.doc == "" {
 			t.Errorf("%s has no doc tag", f.keys[0])
 		}
-		if f.stored() && !f.is("image") && root.get(f.keys[0]) == nil {
+		if f.stored() && !f.is("image") && root.Get(f.keys[0]) == nil {
 			t.Errorf("testdata/every-key.yaml lacks %s", f.keys[0])
 		}
 	}
@@ -54,7 +56,7 @@ func TestSchemaRefusesWhatTheCodeDoes(t *testing.T) {
 		volume("device: d"), step("name: a, run: x, per: daily"), step("name: a, run: x, timeout: 30"),
 	} {
 		_, findings := load(t, header+yaml)
-		if err := compiled.Validate(parseYAML(document{text: yaml}, new(report)).value()); err == nil || len(findings) == 0 {
+		if err := compiled.Validate(yamltree.ParseYAML(yamltree.Document{Text: yaml}, new(yamltree.Report)).Value()); err == nil || len(findings) == 0 {
 			t.Errorf("%q: the schema says %v, and the code %v", yaml, err, findings)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const codeRandomDisk = "random_disk"
@@ -26,37 +28,37 @@ func isKernelName(device string) bool { return kernelName().MatchString(path.Cle
 
 const kernelNameMessage = "is a kernel name, which can mean another disk at the next boot; use a name from /dev/disk/by-id, a serial, LABEL= or UUID= ('agent disks' lists them)"
 
-func (d *decoder) warnOfKernelName(device string, at place) {
+func (d *decoder) warnOfKernelName(device string, at yamltree.Place) {
 	if isKernelName(device) {
-		d.warnf(at, codeKernelName, "%s %s", device, kernelNameMessage)
+		d.Warnf(at, yamltree.CodeKernelName, "%s %s", device, kernelNameMessage)
 	}
 }
 
 func (d *decoder) warnOfOverwrite(overwrite *bool) {
 	if *overwrite {
-		d.warnf(d.places[overwrite], codeOverwrite,
+		d.Warnf(d.places[overwrite], yamltree.CodeOverwrite,
 			"can destroy what the device holds, on every new instance; a blank device is set up without it")
 	}
 }
 
-func (d *decoder) warnOfOwnerOptions(fsType string, options []string, at place) {
+func (d *decoder) warnOfOwnerOptions(fsType string, options []string, at yamltree.Place) {
 	setsOwner := func(option string) bool {
 		return strings.HasPrefix(option, "uid=") || strings.HasPrefix(option, "gid=")
 	}
 	if slices.Contains([]string{"ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs"}, fsType) && slices.ContainsFunc(options, setsOwner) {
-		d.warnf(at, codeMountOption, "%s has no uid= or gid= option; they only set the owner of a new filesystem's root", fsType)
+		d.Warnf(at, yamltree.CodeMountOption, "%s has no uid= or gid= option; they only set the owner of a new filesystem's root", fsType)
 	}
 }
 
-func (f *MountFields) decode(d *decoder, n *node, at place) {
-	if n.kind != list || len(n.items) == 0 || len(n.items) > fstabFields {
-		d.refuse(at, codeWrongType, "needs a list of up to six fields: [device, path, type, 'option,option', dump, pass]")
+func (f *MountFields) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.Kind != yamltree.List || len(n.Items) == 0 || len(n.Items) > fstabFields {
+		d.refuse(at, yamltree.CodeWrongType, "needs a list of up to six fields: [device, path, type, 'option,option', dump, pass]")
 		return
 	}
-	for i, item := range n.items {
+	for i, item := range n.Items {
 		text := ""
-		if !item.isNull() {
-			text = strings.TrimSpace(d.text(item, at.item(i, item.position), field{traits: []string{"line"}}))
+		if !item.IsNull() {
+			text = strings.TrimSpace(d.text(item, at.Item(i, item.Position), field{traits: []string{"line"}}))
 		}
 		*f = append(*f, text)
 	}
@@ -73,16 +75,16 @@ func (f MountFields) at(index int) string {
 	return ""
 }
 
-func (m *Mount) decode(d *decoder, n *node, at place) {
+func (m *Mount) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
 	var f MountFields
 	f.decode(d, n, at)
-	*m = Mount{Device: f.at(0), Path: f.at(1), Type: f.at(2), Options: splitAt(f.at(3), ","), Dump: f.at(4), Pass: f.at(5)}
+	*m = Mount{Device: f.at(0), Path: f.at(1), Type: f.at(2), Options: yamltree.SplitAt(f.at(3), ","), Dump: f.at(4), Pass: f.at(5)}
 	if m.Device == "" {
-		d.refuse(at, codeMissingKey, "needs a device as its first field")
+		d.refuse(at, yamltree.CodeMissingKey, "needs a device as its first field")
 	}
 	for _, number := range []string{m.Dump, m.Pass} {
 		if _, err := strconv.Atoi(number); number != "" && err != nil {
-			d.refuse(at, codeBadValue, "the fifth and sixth fields must be numbers; put the options in quotes, as in 'defaults,nofail'")
+			d.refuse(at, yamltree.CodeBadValue, "the fifth and sixth fields must be numbers; put the options in quotes, as in 'defaults,nofail'")
 		}
 	}
 }
@@ -117,15 +119,15 @@ func (s *StorageKeys) checkMounts(d *decoder) {
 			continue
 		}
 		if m.Type != "swap" && lastAt[m.Path] != i {
-			d.warnf(at, codeReplaced, "a later entry has the same path, and only that one is mounted")
+			d.Warnf(at, yamltree.CodeReplaced, "a later entry has the same path, and only that one is mounted")
 			continue
 		}
 		if m.Type != "swap" && !path.IsAbs(m.Path) {
-			d.refuse(at, codeBadValue, "the second field must be an absolute path")
+			d.refuse(at, yamltree.CodeBadValue, "the second field must be an absolute path")
 		}
 		// No error, which would keep the accounts of existing cloud-config from being made.
 		if needed := m.systemPath(); needed != "" {
-			d.warnf(at, codeUnsupported, "is not mounted: "+systemPathMessage, needed)
+			d.Warnf(at, yamltree.CodeUnsupported, "is not mounted: "+systemPathMessage, needed)
 			continue
 		}
 		d.warnOfKernelName(m.Device, at)
@@ -158,7 +160,7 @@ func (s *StorageKeys) warnOfRandomDisks(d *decoder) {
 		name := cmp.Or(s.DeviceAliases[*device], *device)
 		isEBS := strings.HasPrefix(name, "vol-") || strings.Contains(name, "Amazon_Elastic_Block_Store") || strings.HasPrefix(name, "/dev/xvd")
 		if isEBS && !d.randomIsBlank() {
-			d.warnf(d.places[device], codeRandomDisk, "a new EBS volume may hold random bytes, which are not taken for blank; "+
+			d.Warnf(d.places[device], codeRandomDisk, "a new EBS volume may hold random bytes, which are not taken for blank; "+
 				"set landfall.random_is_blank: true, unless a disk holds headerless encryption")
 		}
 	}
@@ -193,7 +195,7 @@ func (m *Mount) fill(defaults MountFields) {
 		m.Path = path.Clean(m.Path)
 	}
 	if len(m.Options) == 0 {
-		m.Options = splitAt(cmp.Or(defaults.at(3), "defaults,nofail"), ",")
+		m.Options = yamltree.SplitAt(cmp.Or(defaults.at(3), "defaults,nofail"), ",")
 	}
 	m.Dump = cmp.Or(m.Dump, defaults.at(4), "0")
 	m.Pass = cmp.Or(m.Pass, defaults.at(5), "2")
@@ -210,7 +212,7 @@ func (f *FSSetup) finish(d *decoder) {
 		d.invalid(&f.Partition, "must be auto, any, none or a partition's number")
 	}
 	if f.Filesystem == "" && f.Cmd.IsZero() {
-		d.refuse(d.places[&f.Filesystem], codeMissingKey, "is required unless there is a cmd")
+		d.refuse(d.places[&f.Filesystem], yamltree.CodeMissingKey, "is required unless there is a cmd")
 	}
 }
 
@@ -222,21 +224,21 @@ func (s *DiskSetup) finish(d *decoder) {
 	}
 }
 
-func (l *Layout) decode(d *decoder, n *node, at place) {
-	whole, isBoolean := n.boolean()
+func (l *Layout) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	whole, isBoolean := n.Boolean()
 	switch {
-	case isBoolean && whole, n.text == "auto":
+	case isBoolean && whole, n.Text == "auto":
 		l.Partitions = []Partition{{Percent: 100}}
-	case n.text == "remove":
+	case n.Text == "remove":
 		l.Remove = true
-	case !isBoolean && n.kind != list:
+	case !isBoolean && n.Kind != yamltree.List:
 		d.wrongType(n, at, "true, false, remove or a list of percentages")
 	}
 	total := 0
-	for i, item := range n.items {
-		itemAt, parts := at.item(i, item.position), item.elements()
+	for i, item := range n.Items {
+		itemAt, parts := at.Item(i, item.Position), item.Elements()
 		if len(parts) == 0 || len(parts) > 2 {
-			d.refuse(itemAt, codeBadValue, "needs a percentage or [percentage, type]")
+			d.refuse(itemAt, yamltree.CodeBadValue, "needs a percentage or [percentage, type]")
 			continue
 		}
 		partition := Partition{Percent: d.count(parts[0], itemAt)}
@@ -244,14 +246,14 @@ func (l *Layout) decode(d *decoder, n *node, at place) {
 			d.into(&partition.Type, parts[1], itemAt)
 		}
 		if partition.Percent == 0 {
-			d.refuse(itemAt, codeBadValue, "needs a percentage above zero")
+			d.refuse(itemAt, yamltree.CodeBadValue, "needs a percentage above zero")
 		}
 		total += partition.Percent
 		l.Partitions = append(l.Partitions, partition)
 	}
 	// The last partition takes what is left, so only those before it must fit.
 	if count := len(l.Partitions); count > 1 && total-l.Partitions[count-1].Percent >= 100 {
-		d.refuse(at, codeBadValue, "the partitions come to %d percent of the disk", total)
+		d.refuse(at, yamltree.CodeBadValue, "the partitions come to %d percent of the disk", total)
 	}
 }
 
@@ -265,8 +267,8 @@ func (g *Growpart) finish(*decoder) {
 	}
 }
 
-func (s *Size) decode(d *decoder, n *node, at place) {
-	text := strings.ToUpper(strings.TrimSpace(n.text))
+func (s *Size) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	text := strings.ToUpper(strings.TrimSpace(n.Text))
 	if text == "AUTO" {
 		*s = SizeAuto
 		return
@@ -284,7 +286,7 @@ func (s *Size) decode(d *decoder, n *node, at place) {
 		*s = Size(bytes)
 		return
 	}
-	d.refuse(at, codeBadValue, "needs auto, a number of bytes, or a size such as 512M or 2G")
+	d.refuse(at, yamltree.CodeBadValue, "needs auto, a number of bytes, or a size such as 512M or 2G")
 }
 
 func (*Size) schema() schema { return ofType("integer", "string") }

@@ -5,23 +5,25 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 func (s *SystemKeys) check(d *decoder) {
 	if s.ManageEtcHosts == "template" {
 		s.ManageEtcHosts = "true"
 	}
-	foreign := func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-._", r) }
+	foreign := func(r rune) bool { return !yamltree.IsAlphanumeric(r) && !strings.ContainsRune("-._", r) }
 	for _, name := range []*string{&s.Hostname, &s.FQDN} {
 		if *name = strings.TrimSpace(*name); strings.ContainsFunc(*name, foreign) {
-			d.warnf(d.places[name], codeBadValue, "a host name has only ASCII letters, digits, dashes and dots")
+			d.Warnf(d.places[name], yamltree.CodeBadValue, "a host name has only ASCII letters, digits, dashes and dots")
 		}
 	}
 	if s.Timezone = strings.TrimSpace(s.Timezone); s.Timezone != "" && !fs.ValidPath(s.Timezone) {
 		d.invalid(&s.Timezone, "must name a zone, such as Europe/Paris")
 	}
 	if s.ResolvConf != nil && !s.ManageResolvConf {
-		d.warnf(d.places[&s.ResolvConf], codeNoEffect, "is not applied without manage_resolv_conf: true")
+		d.Warnf(d.places[&s.ResolvConf], yamltree.CodeNoEffect, "is not applied without manage_resolv_conf: true")
 	}
 }
 
@@ -42,6 +44,6 @@ func (r *YumRepo) finish(d *decoder) {
 		return slices.Contains([]string{"baseurl", "metalink", "mirrorlist"}, strings.ToLower(s.Key))
 	})
 	if !located {
-		d.warnf(d.places[r], codeMissingKey, "needs baseurl, metalink or mirrorlist")
+		d.Warnf(d.places[r], yamltree.CodeMissingKey, "needs baseurl, metalink or mirrorlist")
 	}
 }

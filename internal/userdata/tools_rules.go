@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 func (t *ToolKeys) check(d *decoder) {
@@ -25,18 +27,18 @@ func (t *ToolKeys) check(d *decoder) {
 // out. As in cloud-init, the rest of the user-data is applied without it.
 func (t *ToolKeys) dropInvalid(d *decoder) {
 	tools := d.fieldsOf(reflect.TypeFor[ToolKeys]())
-	for i := range d.entries {
-		e := &d.entries[i]
+	for i := range d.Entries {
+		e := &d.Entries[i]
 		key := e.Key[:strings.IndexAny(e.Key+".", ".[")]
-		if f, ok := tools.named(key); ok && f.stored() && e.Severity == Error && e.Code != codeTooLarge && e.Code != codeNearMiss {
+		if f, ok := tools.named(key); ok && f.stored() && e.Severity == Error && e.Code != yamltree.CodeTooLarge && e.Code != yamltree.CodeNearMiss {
 			e.Severity, e.Message = Warning, e.Message+"; so "+key+" is not applied"
 			reflect.ValueOf(t).Elem().FieldByIndex(f.index).SetZero()
 		}
 	}
 }
 
-func (j *JSON) decode(d *decoder, n *node, at place) {
-	if n.kind != mapping {
+func (j *JSON) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.Kind != yamltree.Mapping {
 		d.wrongType(n, at, "a mapping")
 		return
 	}
@@ -47,28 +49,28 @@ func (j *JSON) decode(d *decoder, n *node, at place) {
 func (*JSON) schema() schema { return ofType("object") }
 
 // withFractions is node.value for a program that tells 0.5 from "0.5".
-func withFractions(n *node) any {
+func withFractions(n *yamltree.Node) any {
 	switch {
-	case n.kind == mapping:
-		values := make(map[string]any, len(n.pairs))
-		for _, p := range n.pairs {
-			values[p.key] = withFractions(p.value)
+	case n.Kind == yamltree.Mapping:
+		values := make(map[string]any, len(n.Pairs))
+		for _, p := range n.Pairs {
+			values[p.Key] = withFractions(p.Value)
 		}
 		return values
-	case n.kind == list:
-		values := make([]any, len(n.items))
-		for i, item := range n.items {
+	case n.Kind == yamltree.List:
+		values := make([]any, len(n.Items))
+		for i, item := range n.Items {
 			values[i] = withFractions(item)
 		}
 		return values
-	case n.plain && strings.Trim(n.text, "-0123456789") == "." && json.Valid([]byte(n.text)):
-		return json.Number(n.text)
+	case n.Plain && strings.Trim(n.Text, "-0123456789") == "." && json.Valid([]byte(n.Text)):
+		return json.Number(n.Text)
 	}
-	return n.value()
+	return n.Value()
 }
 
-func (p *AnsiblePulls) decode(d *decoder, n *node, at place) {
-	if n.kind == mapping {
+func (p *AnsiblePulls) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.Kind == yamltree.Mapping {
 		*p = make(AnsiblePulls, 1)
 		d.into(&(*p)[0], n, at)
 		return
@@ -101,7 +103,7 @@ func (p *Puppet) finish(d *decoder) {
 
 func (s *SaltMinion) finish(d *decoder) {
 	if (s.PublicKey == "") != (s.PrivateKey == "") {
-		d.warnf(d.places[s], codeNoEffect, "public_key and private_key are applied only together")
+		d.Warnf(d.places[s], yamltree.CodeNoEffect, "public_key and private_key are applied only together")
 	}
 }
 
@@ -116,17 +118,17 @@ func (c *Chef) finish(d *decoder) {
 
 func (r *RHSubscription) finish(d *decoder) {
 	if (r.ActivationKey == "" || r.Org == "") && (r.Username == "" || r.Password == "") {
-		d.refuse(d.places[r], codeMissingKey, "needs activation_key and org, or username and password")
+		d.refuse(d.places[r], yamltree.CodeMissingKey, "needs activation_key and org, or username and password")
 	}
 	if r.ServiceLevel != "" && !r.AutoAttach {
-		d.warnf(d.places[&r.ServiceLevel], codeNoEffect, "is not applied without auto_attach: true")
+		d.Warnf(d.places[&r.ServiceLevel], yamltree.CodeNoEffect, "is not applied without auto_attach: true")
 	}
 }
 
 func (w *WireGuard) finish(*decoder) { w.Probes = slices.DeleteFunc(w.Probes, Command.IsZero) }
 
 func (w *WireGuardInterface) finish(d *decoder) {
-	foreign := func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("_.-", r) }
+	foreign := func(r rune) bool { return !yamltree.IsAlphanumeric(r) && !strings.ContainsRune("_.-", r) }
 	if len(w.Name) > 15 || strings.ContainsFunc(w.Name, foreign) {
 		d.invalid(&w.Name, "an interface's name has at most 15 letters, digits, dots, dashes and underscores")
 	}
@@ -137,10 +139,10 @@ func (r *RandomSeed) finish(d *decoder) {
 	var err error
 	switch r.Encoding {
 	case "base64", "b64":
-		r.Data, err = decodeLooseBase64(r.Data, &d.report, d.places[&r.Data])
+		r.Data, err = yamltree.DecodeLooseBase64(r.Data, &d.Report, d.places[&r.Data])
 	case "gzip", "gz":
 		if r.Data != "" {
-			r.Data, err = gunzip(r.Data, d.room)
+			r.Data, err = yamltree.Gunzip(r.Data, d.room)
 			d.room = max(d.room-len(r.Data), 0)
 		}
 	}
@@ -148,7 +150,7 @@ func (r *RandomSeed) finish(d *decoder) {
 		d.invalid(&r.Data, "cannot be decoded as %s, or is too large once it is", r.Encoding)
 	}
 	if r.CommandRequired && len(r.Command) == 0 {
-		d.refuse(d.places[&r.Command], codeMissingKey, "is required with command_required")
+		d.refuse(d.places[&r.Command], yamltree.CodeMissingKey, "is required with command_required")
 	}
 	r.File = path.Join("/", r.File)
 }

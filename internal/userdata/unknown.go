@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const maxUnknownKeys = 2000
@@ -18,33 +20,33 @@ func (Job) isJob()   {}
 func (Check) isJob() {}
 
 // unknownKey reports a key that the struct t does not have, with the likely one.
-func (d *decoder) unknownKey(t reflect.Type, p pair, parent place) {
-	at := parent.child(p.key, p.position)
+func (d *decoder) unknownKey(t reflect.Type, p yamltree.Pair, parent yamltree.Place) {
+	at := parent.Child(p.Key, p.Position)
 	if d.unknownKeys++; d.unknownKeys > maxUnknownKeys {
 		if d.unknownKeys == maxUnknownKeys+1 {
-			d.errorf(at, codeTooLarge, "there are over %d unknown keys, which is too many to check for near misses", maxUnknownKeys)
+			d.Errorf(at, yamltree.CodeTooLarge, "there are over %d unknown keys, which is too many to check for near misses", maxUnknownKeys)
 		}
 		return
 	}
 	known := d.fieldsOf(t)
 	if t.Implements(reflect.TypeFor[job]()) {
-		if likely := nearest(p.key, known.keys()); likely != "" || synonym(p.key, known) == "user" {
-			d.errorf(at, codeNearMiss, "unknown key; did you mean %s? (this is an error because ignoring it could run a command as root, or otherwise not as meant)",
+		if likely := yamltree.Nearest(p.Key, known.keys()); likely != "" || synonym(p.Key, known) == "user" {
+			d.Errorf(at, yamltree.CodeNearMiss, "unknown key; did you mean %s? (this is an error because ignoring it could run a command as root, or otherwise not as meant)",
 				cmp.Or(likely, "user"))
 			return
 		}
 	}
-	meant, hint := d.likelyField(known, p.key, parent.key)
+	meant, hint := d.likelyField(known, p.Key, parent.Key)
 	switch {
 	case slices.Contains(meant.keys, "encrypt"):
-		d.errorf(at, codeNearMiss, "unknown key%s (this is an error because ignoring it would leave the volume unencrypted)", hint)
+		d.Errorf(at, yamltree.CodeNearMiss, "unknown key%s (this is an error because ignoring it would leave the volume unencrypted)", hint)
 	case meant.is("vital"):
-		d.errorf(at, codeNearMiss, "unknown key%s (this is an error because ignoring it could leave a volume unmounted)", hint)
+		d.Errorf(at, yamltree.CodeNearMiss, "unknown key%s (this is an error because ignoring it could leave a volume unmounted)", hint)
 	case len(meant.keys) > 0 && slices.Contains([]string{"fs_setup", "disk_setup", "device_aliases"}, meant.keys[0]):
 		// The key that was meant may have turned a format off.
-		d.skipf(at, codeUnknownKey, "unknown key, ignored%s", hint)
-	case at.origin != fromCloudImage: // whose files are full of settings for cloud-init's Python internals
-		d.warnf(at, codeUnknownKey, "unknown key, ignored%s", cmp.Or(hint, suggestKey(p.key, known)))
+		d.Skipf(at, yamltree.CodeUnknownKey, "unknown key, ignored%s", hint)
+	case at.Origin != yamltree.FromCloudImage: // whose files are full of settings for cloud-init's Python internals
+		d.Warnf(at, yamltree.CodeUnknownKey, "unknown key, ignored%s", cmp.Or(hint, suggestKey(p.Key, known)))
 	}
 }
 
@@ -54,16 +56,16 @@ func (d *decoder) likelyField(known fields, key, parent string) (field, string) 
 		return f, "; did you mean encrypt?"
 	}
 	top := d.fieldsOf(reflect.TypeFor[Config]())
-	if f, ok := top.named(key); ok && f.stored() && nearest(key, known.keys()) == "" {
+	if f, ok := top.named(key); ok && f.stored() && yamltree.Nearest(key, known.keys()) == "" {
 		return f, "; " + key + " belongs at the top level, without indentation"
 	}
-	if likely := nearest(key, known.keys()); likely != "" {
+	if likely := yamltree.Nearest(key, known.keys()); likely != "" {
 		f, _ := known.named(likely)
 		return f, "; did you mean " + likely + "?"
 	}
 	if parent == "" || strings.HasPrefix(parent, "landfall.") {
 		ours := d.fieldsOf(reflect.TypeFor[Landfall]())
-		if f, ok := ours.named(nearest(key, ours.keys())); ok {
+		if f, ok := ours.named(yamltree.Nearest(key, ours.keys())); ok {
 			return f, "; " + f.keys[0] + " belongs directly under landfall"
 		}
 	}
@@ -84,16 +86,16 @@ func suggestKey(key string, known fields) string {
 	if i := slices.IndexFunc(valid, func(longer string) bool { return len(key) >= 4 && strings.HasPrefix(longer, key) }); i >= 0 {
 		return "; did you mean " + valid[i] + "?"
 	}
-	const longestList = maxMessage - 50
+	const longestList = yamltree.MaxMessage - 50
 	if all := strings.Join(valid, ", "); len(all) <= longestList {
 		if likely := synonym(key, known); likely != "" {
 			return "; did you mean " + likely + "?"
 		}
 		return "; the keys here are " + all
 	}
-	word, best, bestDistance := fold(key[:min(len(key), 64)]), "", math.MaxInt
+	word, best, bestDistance := yamltree.Fold(key[:min(len(key), 64)]), "", math.MaxInt
 	for _, candidate := range valid {
-		if distance := editDistance(word, fold(candidate)); distance < bestDistance {
+		if distance := yamltree.EditDistance(word, yamltree.Fold(candidate)); distance < bestDistance {
 			best, bestDistance = candidate, distance
 		}
 	}
@@ -109,17 +111,17 @@ func synonym(key string, known fields) string {
 		"encrypt encryption luks crypt keyfile keycommand", "devices disks",
 	} {
 		ours, others, _ := strings.Cut(names, " ")
-		if _, ok := known.named(ours); ok && slices.Contains(strings.Fields(others), fold(key)) {
+		if _, ok := known.named(ours); ok && slices.Contains(strings.Fields(others), yamltree.Fold(key)) {
 			return ours
 		}
 	}
 	return ""
 }
 
-func (d *decoder) unsupportedKey(p pair, parent place) {
-	if p.value.isNull() || p.value.get("enabled").isFalse() || p.value.isFalse() {
+func (d *decoder) unsupportedKey(p yamltree.Pair, parent yamltree.Place) {
+	if p.Value.IsNull() || p.Value.Get("enabled").IsFalse() || p.Value.IsFalse() {
 		return
 	}
-	d.warnf(parent.child(p.key, p.position), codeUnsupported,
+	d.Warnf(parent.Child(p.Key, p.Position), yamltree.CodeUnsupported,
 		"cloud-init acts on this key and Landfall does not; do the same with runcmd or landfall.steps")
 }

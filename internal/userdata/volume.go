@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Volume is an entry of landfall.volumes.
@@ -41,7 +43,7 @@ type Encryption struct {
 func (e *Encryption) finish(d *decoder) {
 	switch {
 	case e.KeyFile == "" && e.KeyCommand.IsZero():
-		d.refuse(d.places[&e.KeyFile], codeMissingKey, "is required unless there is a key_command")
+		d.refuse(d.places[&e.KeyFile], yamltree.CodeMissingKey, "is required unless there is a key_command")
 	case e.KeyFile != "" && !e.KeyCommand.IsZero():
 		d.invalid(&e.KeyCommand, "cannot be used with key_file; keep one of them")
 	case e.KeyFile != "" && !path.IsAbs(e.KeyFile):
@@ -59,7 +61,7 @@ func (v *Volume) finish(d *decoder) {
 		d.invalid(&v.Path, systemPathMessage, systemPathAt(v.Path))
 	}
 	if v.Format != "" && (strings.HasPrefix(v.Device, "LABEL=") || strings.HasPrefix(v.Device, "UUID=")) {
-		d.warnf(d.places[&v.Format], codeNoEffect, "a blank device has no label or UUID to be found by; name the device by its serial or by-id name")
+		d.Warnf(d.places[&v.Format], yamltree.CodeNoEffect, "a blank device has no label or UUID to be found by; name the device by its serial or by-id name")
 	}
 	if v.Encrypt != nil && strings.HasPrefix(path.Clean(v.Encrypt.KeyFile), v.Path+"/") {
 		d.invalid(&v.Encrypt.KeyFile, "lies on the volume that it is to open; keep the key elsewhere")
@@ -68,17 +70,17 @@ func (v *Volume) finish(d *decoder) {
 }
 
 func (v *Volume) checkDevices(d *decoder) {
-	check := func(id *string, at place) {
+	check := func(id *string, at yamltree.Place) {
 		if *id = strings.TrimSpace(*id); *id == "" || strings.HasSuffix(*id, "=") {
-			d.refuse(at, codeBadValue, "names no device")
+			d.refuse(at, yamltree.CodeBadValue, "names no device")
 		}
 		if isKernelName(*id) {
-			d.refuse(at, codeKernelName, "%s %s", *id, kernelNameMessage)
+			d.refuse(at, yamltree.CodeKernelName, "%s %s", *id, kernelNameMessage)
 		}
 	}
 	switch {
 	case v.Device == "" && len(v.Devices) == 0:
-		d.refuse(d.places[&v.Device], codeMissingKey, "is required unless there are devices")
+		d.refuse(d.places[&v.Device], yamltree.CodeMissingKey, "is required unless there are devices")
 	case len(v.Devices) == 0:
 		check(&v.Device, d.places[&v.Device])
 	case v.Device != "":

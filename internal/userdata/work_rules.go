@@ -6,27 +6,29 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 const defaultMode = 0o644
 
-func (m *Mode) decode(d *decoder, n *node, at place) {
-	if n.kind != scalar {
+func (m *Mode) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
+	if n.Kind != yamltree.Scalar {
 		d.wrongType(n, at, "a mode such as '0644'")
 		return
 	}
-	value, isNumber := n.integer()
-	if !isNumber || !n.plain {
+	value, isNumber := n.Integer()
+	if !isNumber || !n.Plain {
 		var err error
-		if value, err = strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(n.text), "0o"), 8, 64); err != nil {
-			d.warnf(at, codeBadValue, "is not an octal mode such as '0600', so the file gets 0644")
+		if value, err = strconv.ParseInt(strings.TrimPrefix(strings.TrimSpace(n.Text), "0o"), 8, 64); err != nil {
+			d.Warnf(at, yamltree.CodeBadValue, "is not an octal mode such as '0600', so the file gets 0644")
 			value = defaultMode
 		}
-	} else if n.text[0] != '0' && value <= 0o7777 {
-		d.warnf(at, codeDecimalMode, "%d is a decimal number, so the mode is %04o, as in cloud-init; write the mode in quotes, such as '0644'", value, value)
+	} else if n.Text[0] != '0' && value <= 0o7777 {
+		d.Warnf(at, yamltree.CodeDecimalMode, "%d is a decimal number, so the mode is %04o, as in cloud-init; write the mode in quotes, such as '0644'", value, value)
 	}
 	if value < 0 || value > 0o7777 {
-		d.refuse(at, codeBadValue, "must be a mode from '0000' to '7777', in quotes")
+		d.refuse(at, yamltree.CodeBadValue, "must be a mode from '0000' to '7777', in quotes")
 	}
 	*m = Mode(value & 0o7777)
 }
@@ -37,10 +39,10 @@ func (*Mode) schema() schema {
 
 func (f *WriteFile) finish(d *decoder) {
 	if strings.HasSuffix(f.Path, "/") && f.Content != "" {
-		d.warnf(d.places[&f.Path], codeBadValue, "ends in a slash, but a file is written there, not a directory")
+		d.Warnf(d.places[&f.Path], yamltree.CodeBadValue, "ends in a slash, but a file is written there, not a directory")
 	}
 	if strings.HasPrefix(f.Path, "~") {
-		d.warnf(d.places[&f.Path], codeBadValue, "~ is not expanded, so the file goes under /~; write the whole path")
+		d.Warnf(d.places[&f.Path], yamltree.CodeBadValue, "~ is not expanded, so the file goes under /~; write the whole path")
 	}
 	if f.Path = path.Join("/", f.Path); f.Path == "/" {
 		d.invalid(&f.Path, "must name a file")
@@ -59,11 +61,11 @@ func (f *WriteFile) decodeContent(d *decoder) {
 	case "gz+base64", "gzip+base64", "gz+b64", "gzip+b64":
 		encoded, packed = true, true
 	default:
-		d.warnf(d.places[&f.Encoding], codeBadValue, "is not b64, gzip, gz+b64 or text/plain, so the content is written as it is")
+		d.Warnf(d.places[&f.Encoding], yamltree.CodeBadValue, "is not b64, gzip, gz+b64 or text/plain, so the content is written as it is")
 	}
 	var err error
 	if encoded {
-		if f.Content, err = decodeLooseBase64(f.Content, &d.report, d.places[&f.Content]); err != nil {
+		if f.Content, err = yamltree.DecodeLooseBase64(f.Content, &d.Report, d.places[&f.Content]); err != nil {
 			d.invalid(&f.Content, "is not valid base64; encode it, or remove the encoding key")
 			return
 		}
@@ -71,11 +73,11 @@ func (f *WriteFile) decodeContent(d *decoder) {
 	if !packed || f.Content == "" {
 		return
 	}
-	f.Content, err = gunzip(f.Content, d.room)
+	f.Content, err = yamltree.Gunzip(f.Content, d.room)
 	d.room -= len(f.Content)
-	if errors.Is(err, errTooLarge) {
+	if errors.Is(err, yamltree.ErrTooLarge) {
 		d.room = 0
-		d.refuse(d.places[&f.Content], codeTooLarge, "the files come to %v; fetch large ones with source", err)
+		d.refuse(d.places[&f.Content], yamltree.CodeTooLarge, "the files come to %v; fetch large ones with source", err)
 	} else if err != nil {
 		d.invalid(&f.Content, "is not valid gzip data; with base64 text, the encoding is gz+b64")
 	}
@@ -89,7 +91,7 @@ func (p *PhoneHome) finish(d *decoder) {
 	}
 	for i, name := range p.Post {
 		if !slices.Contains(all, name) {
-			d.warnf(d.places[&p.Post[i]], codeBadValue, "is not one of %s", strings.Join(all, ", "))
+			d.Warnf(d.places[&p.Post[i]], yamltree.CodeBadValue, "is not one of %s", strings.Join(all, ", "))
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package userdata
+package yamltree
 
 import (
 	"compress/gzip"
@@ -9,15 +9,15 @@ import (
 	"unicode"
 )
 
-// errTooLarge means that data unpacks to more than its limit.
-var errTooLarge = errors.New("over 16 MiB unpacked")
+// ErrTooLarge means that data unpacks to more than its limit.
+var ErrTooLarge = errors.New("over 16 MiB unpacked")
 
-// isGzip reports whether data starts as gzip does.
-func isGzip(data string) bool { return strings.HasPrefix(data, "\x1f\x8b") }
+// IsGzip reports whether data starts as gzip does.
+func IsGzip(data string) bool { return strings.HasPrefix(data, "\x1f\x8b") }
 
-// gunzip unpacks at most limit bytes. With an error it returns what it had
+// Gunzip unpacks at most limit bytes. With an error it returns what it had
 // unpacked so far, which counts against the caller's limit all the same.
-func gunzip(data string, limit int) (string, error) {
+func Gunzip(data string, limit int) (string, error) {
 	source := strings.NewReader(data)
 	reader, err := gzip.NewReader(source)
 	if err != nil {
@@ -31,9 +31,9 @@ func gunzip(data string, limit int) (string, error) {
 			return out.String(), err
 		}
 		if out.Len() > limit {
-			return out.String(), errTooLarge
+			return out.String(), ErrTooLarge
 		}
-		if !isGzip(data[len(data)-source.Len():]) {
+		if !IsGzip(data[len(data)-source.Len():]) {
 			return out.String(), nil
 		}
 		if err := reader.Reset(source); err != nil {
@@ -42,8 +42,8 @@ func gunzip(data string, limit int) (string, error) {
 	}
 }
 
-// decodeBase64 allows white space anywhere, and missing padding.
-func decodeBase64(text string) (string, error) {
+// DecodeBase64 allows white space anywhere, and missing padding.
+func DecodeBase64(text string) (string, error) {
 	text = strings.TrimRight(strings.Map(func(c rune) rune {
 		if unicode.IsSpace(c) {
 			return -1
@@ -54,26 +54,26 @@ func decodeBase64(text string) (string, error) {
 	return string(data), err
 }
 
-// decodeLooseBase64 also skips stray characters, as cloud-init does, provided
+// DecodeLooseBase64 also skips stray characters, as cloud-init does, provided
 // that what remains is whole. It warns of them.
-func decodeLooseBase64(text string, r *report, at place) (string, error) {
-	data, err := decodeBase64(text)
+func DecodeLooseBase64(text string, r *Report, at Place) (string, error) {
+	data, err := DecodeBase64(text)
 	if err == nil {
 		return data, nil
 	}
 	loose, err := base64.StdEncoding.DecodeString(strings.Map(func(c rune) rune {
-		if isAlphanumeric(c) || strings.ContainsRune("+/=", c) {
+		if IsAlphanumeric(c) || strings.ContainsRune("+/=", c) {
 			return c
 		}
 		return -1
 	}, text))
 	if err == nil {
-		r.warnf(at, codeEncoding, "has characters that are not base64; they are skipped, as in cloud-init")
+		r.Warnf(at, CodeEncoding, "has characters that are not base64; they are skipped, as in cloud-init")
 	}
 	return string(loose), err
 }
 
-// isAlphanumeric reports whether c is an ASCII letter or digit.
-func isAlphanumeric(c rune) bool {
+// IsAlphanumeric reports whether c is an ASCII letter or digit.
+func IsAlphanumeric(c rune) bool {
 	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 }

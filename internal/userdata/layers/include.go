@@ -1,4 +1,4 @@
-package userdata
+package layers
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // ErrNotFetched is how a fetch leaves an include out with only a warning.
@@ -16,7 +18,7 @@ const maxURL = 64 << 10
 
 func (r *reader) readIncludes(p part, depth int) {
 	once, number := p.mediaType == typeIncludeOnce, 0
-	for line := range strings.Lines(p.text) {
+	for line := range strings.Lines(p.Text) {
 		number++
 		line = strings.TrimSpace(line)
 		switch detect(line) {
@@ -28,46 +30,46 @@ func (r *reader) readIncludes(p part, depth int) {
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if !r.admit(p.line(number), depth, 0) {
+		if !r.admit(p.Line(number), depth, 0) {
 			return
 		}
-		r.include(line, once, p.line(number), depth)
+		r.include(line, once, p.Line(number), depth)
 	}
 }
 
-func (r *reader) include(address string, once bool, at place, depth int) {
+func (r *reader) include(address string, once bool, at yamltree.Place, depth int) {
 	shown := PublicURL(address)
 	switch {
 	case len(address) > maxURL:
-		r.errorf(at, codeTooLarge, "the URL is over %d KiB", maxURL>>10)
+		r.Errorf(at, yamltree.CodeTooLarge, "the URL is over %d KiB", maxURL>>10)
 		return
 	case shown == "":
-		r.errorf(at, codeInclude, "this line is not a URL")
+		r.Errorf(at, yamltree.CodeInclude, "this line is not a URL")
 		return
 	case slices.Contains(r.including, address):
-		r.errorf(at, codeInclude, "%s includes itself", shown)
+		r.Errorf(at, yamltree.CodeInclude, "%s includes itself", shown)
 		return
 	}
 	data, err := []byte(nil), ErrNotFetched
-	if r.fetch != nil {
-		data, err = r.fetch(r.ctx, address, once)
+	if r.Fetch != nil {
+		data, err = r.Fetch(r.ctx, address, once)
 	}
 	if errors.Is(err, ErrNotFetched) {
-		r.skipf(at, codeInclude, "what %s holds is not checked: %s", shown, redact(err.Error(), address))
+		r.Skipf(at, yamltree.CodeInclude, "what %s holds is not checked: %s", shown, redact(err.Error(), address))
 		return
 	}
 	if err != nil {
-		r.errorf(at, codeInclude, "cannot fetch %s: %s", shown, redact(err.Error(), address))
+		r.Errorf(at, yamltree.CodeInclude, "cannot fetch %s: %s", shown, redact(err.Error(), address))
 		// Nothing will be applied, so the remaining includes are not waited for.
-		r.stopped = true
+		r.Stopped = true
 		return
 	}
 	if strings.HasSuffix(shown, hiddenPath) {
-		shown = fmt.Sprintf("%s (included on line %d)", shown, at.line)
+		shown = fmt.Sprintf("%s (included on line %d)", shown, at.Line)
 	}
 	if r.admit(at, depth, len(data)) {
 		r.including = append(r.including, address)
-		r.readPart(part{document: document{origin: at.origin, file: shown, text: string(data), budget: &r.budget}}, depth+1)
+		r.readPart(part{Document: yamltree.Document{Origin: at.Origin, File: shown, Text: string(data), Budget: &r.budget}}, depth+1)
 		r.including = r.including[:len(r.including)-1]
 	}
 }

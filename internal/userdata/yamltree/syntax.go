@@ -1,4 +1,4 @@
-package userdata
+package yamltree
 
 import (
 	"sort"
@@ -10,7 +10,7 @@ import (
 const (
 	noBreakSpace        = "\u00a0"
 	noBreakSpaceMessage = "this line has a no-break space (U+00A0), which YAML does not take for a space; retype the spaces"
-	nulMessage          = "the text has NUL bytes, as UTF-32 and UTF-16 without a byte-order mark do; save the file as UTF-8"
+	NulMessage          = "the text has NUL bytes, as UTF-32 and UTF-16 without a byte-order mark do; save the file as UTF-8"
 	curlyQuotes         = "“”‘’„"
 	curlyQuotesMessage  = "curly quotes are part of the text and quote nothing; use \" or '"
 )
@@ -23,19 +23,19 @@ func hasStrayNoBreakSpace(text string) bool {
 }
 
 // reportSyntax turns the YAML parser's error into the line at fault and a cure.
-func reportSyntax(doc document, err error, r *report) {
+func reportSyntax(doc Document, err error, r *Report) {
 	problem, number := strings.TrimPrefix(err.Error(), "yaml: "), 1
 	if rest, ok := strings.CutPrefix(problem, "line "); ok {
 		var digits string
 		digits, problem, _ = strings.Cut(rest, ": ")
 		number, _ = strconv.Atoi(digits)
 	}
-	lines := strings.SplitAfter(doc.text, "\n")
+	lines := strings.SplitAfter(doc.Text, "\n")
 	// The parser names the line where the enclosing block began. The line at
 	// fault is the last of the shortest beginning that fails in the same way.
-	searched := len(doc.text) < 1<<18
+	searched := len(doc.Text) < 1<<18
 	exact := 1 + sort.Search(len(lines), func(i int) bool {
-		if searched = searched && doc.budget.mayReread(strings.Join(lines[:i+1], "")); !searched {
+		if searched = searched && doc.Budget.MayReread(strings.Join(lines[:i+1], "")); !searched {
 			return true
 		}
 		_, partial := readDocuments(strings.Join(lines[:i+1], ""))
@@ -51,7 +51,7 @@ func reportSyntax(doc document, err error, r *report) {
 	}
 	line := lines[number-1]
 	indent := len(line) - len(strings.TrimLeft(line, " "))
-	r.errorf(place{position: doc.at(number, indent+1)}, codeSyntax, "%s", explainSyntax(problem, line[indent:]))
+	r.Errorf(Place{Position: doc.At(number, indent+1)}, CodeSyntax, "%s", explainSyntax(problem, line[indent:]))
 }
 
 func explainSyntax(problem, line string) string {
@@ -59,7 +59,7 @@ func explainSyntax(problem, line string) string {
 	case strings.HasPrefix(line, "\t"), strings.HasPrefix(line, "-\t"):
 		return "this line is indented with a tab; YAML needs spaces"
 	case strings.Contains(line, "\x00"):
-		return nulMessage
+		return NulMessage
 	case strings.Contains(line, noBreakSpace):
 		return noBreakSpaceMessage
 	case strings.Contains(problem, "anchor"):

@@ -1,35 +1,39 @@
-package userdata
+package layers
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
-// nested returns a document that has only value, at path.
-func nested(path []string, value *node) *node {
+// Nested returns a document that has only value, at path.
+func Nested(path []string, value *yamltree.Node) *yamltree.Node {
 	for _, key := range slices.Backward(path) {
-		value = mapNode(value.position).with(key, value)
+		value = yamltree.MapNode(value.Position).With(key, value)
 	}
 	return value
 }
 
-// rescue reads the rescueKeys out of a document that does not
+// rescue reads the RescueKeys out of a document that does not
 // parse as a whole, each from its own lines.
-func (l *loader) rescue(doc document) *node {
-	root := mapNode(doc.start().position)
+func (l *Loader) rescue(doc yamltree.Document) *yamltree.Node {
+	root := yamltree.MapNode(doc.Start().Position)
 	// Looking for each key costs about as much as parsing once.
-	if !doc.budget.mayReread(doc.text) {
+	if !doc.Budget.MayReread(doc.Text) {
 		return root
 	}
-	parse := func(text string) *node { return reread(document{origin: doc.origin, text: text, budget: doc.budget}) }
-	for _, path := range l.rescueKeys {
-		text := block(doc.text, path[0], false)
-		value := lookUp(parse(text), path)
+	parse := func(text string) *yamltree.Node {
+		return yamltree.Reread(yamltree.Document{Origin: doc.Origin, Text: text, Budget: doc.Budget})
+	}
+	for _, path := range l.RescueKeys {
+		text := block(doc.Text, path[0], false)
+		value := LookUp(parse(text), path)
 		if value == nil && len(path) > 1 {
-			value = parse(block(text, path[1], true)).get(path[1])
+			value = parse(block(text, path[1], true)).Get(path[1])
 		}
 		if value != nil {
-			root = overlay(root, nested(path, value))
+			root = Overlay(root, Nested(path, value))
 		}
 	}
 	return root

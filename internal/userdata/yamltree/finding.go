@@ -1,4 +1,4 @@
-package userdata
+package yamltree
 
 import (
 	"fmt"
@@ -27,16 +27,16 @@ type Finding struct {
 
 // Text is the finding without its severity: "FILE:LINE:COLUMN: KEY: MESSAGE".
 func (f Finding) Text() string {
-	return joinNonEmpty(f.place(), f.Key, f.Message)
+	return joinNonEmpty(f.Place(), f.Key, f.Message)
 }
 
 // String is the finding as compilers print theirs.
 func (f Finding) String() string {
-	return joinNonEmpty(f.place(), f.Severity, f.Key, f.Message) + " [" + f.Code + "]"
+	return joinNonEmpty(f.Place(), f.Severity, f.Key, f.Message) + " [" + f.Code + "]"
 }
 
-// place is "FILE:LINE:COLUMN", or the file alone.
-func (f Finding) place() string {
+// Place is "FILE:LINE:COLUMN", or the file alone.
+func (f Finding) Place() string {
 	if f.Line == 0 {
 		return f.File
 	}

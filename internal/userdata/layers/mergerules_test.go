@@ -1,9 +1,11 @@
-package userdata
+package layers
 
 import (
 	"reflect"
 	"slices"
 	"testing"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Whatever the rules, a merge changes neither side, and drops no command in silence.
@@ -13,21 +15,21 @@ func FuzzMergeRules(f *testing.F) {
 		f.Add("landfall: {volumes: [{name: v}]}\nbootcmd: &a [{a: b}]", "landfall: {steps: [{name: a}]}\nbootcmd: [{a: c}]", rules)
 	}
 	f.Fuzz(func(t *testing.T, first, second, how string) {
-		a, b, rules := parseSettings(document{text: first}, new(report)), parseSettings(document{text: second}, new(report)), mergeRules{}
+		a, b, rules := yamltree.ParseSettings(yamltree.Document{Text: first}, new(yamltree.Report)), yamltree.ParseSettings(yamltree.Document{Text: second}, new(yamltree.Report)), mergeRules{}
 		if a == nil || b == nil || rules.addText(how) != nil {
 			return
 		}
-		before := []any{a.value(), b.value()}
-		var r report
+		before := []any{a.Value(), b.Value()}
+		var r yamltree.Report
 		merged := mergeBy(&r, rules, a, b, "")
-		if after := []any{a.value(), b.value()}; !reflect.DeepEqual(after, before) {
+		if after := []any{a.Value(), b.Value()}; !reflect.DeepEqual(after, before) {
 			t.Errorf("the merge made %v of %v", after, before)
 		}
-		for _, given := range []*node{a.get("runcmd"), b.get("runcmd")} {
-			for _, command := range given.elements() {
-				kept := slices.ContainsFunc(merged.get("runcmd").elements(), func(n *node) bool { return n.text == command.text })
-				if given.kind == list && !command.isNull() && !kept && len(r.entries) == 0 {
-					t.Errorf("%q is dropped without a warning", command.text)
+		for _, given := range []*yamltree.Node{a.Get("runcmd"), b.Get("runcmd")} {
+			for _, command := range given.Elements() {
+				kept := slices.ContainsFunc(merged.Get("runcmd").Elements(), func(n *yamltree.Node) bool { return n.Text == command.Text })
+				if given.Kind == yamltree.List && !command.IsNull() && !kept && len(r.Entries) == 0 {
+					t.Errorf("%q is dropped without a warning", command.Text)
 				}
 			}
 		}

@@ -1,10 +1,12 @@
-package userdata
+package layers
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Media types of the parts of user-data.
@@ -42,7 +44,7 @@ func detect(text string) string {
 			return format[1]
 		}
 	}
-	if templateKind(text) == "jinja" {
+	if TemplateKind(text) == "jinja" {
 		return typeTemplate
 	}
 	return ""
@@ -50,7 +52,7 @@ func detect(text string) string {
 
 // part is a piece of user-data, and what its container says about it.
 type part struct {
-	document
+	yamltree.Document
 	mediaType, filename, mergeType string
 	// guessed marks a part that is taken for cloud-config, unless it is only words.
 	guessed bool
@@ -58,70 +60,70 @@ type part struct {
 
 // reader unpacks one user-data or vendor-data into a layer.
 type reader struct {
-	layer
-	*loader
+	Layer
+	*Loader
 	// leaves counts the parts that hold no others, as cloud-init numbers them.
 	leaves    int
 	including []string
 }
 
-// readLayer unpacks and merges one user-data or vendor-data.
-func (l *loader) readLayer(from origin, name string, data []byte) *layer {
-	doc := document{origin: from, file: name, text: string(data), budget: &l.budget}
-	r := reader{loader: l, layer: layer{root: mapNode(doc.at(1, 1)), rescued: mapNode(doc.at(1, 1))}}
-	r.guard(doc.whole(), func() {
-		if r.admit(doc.whole(), 0, len(doc.text)) {
-			r.readPart(part{document: doc}, 0)
+// ReadLayer unpacks and merges one user-data or vendor-data.
+func (l *Loader) ReadLayer(from yamltree.Origin, name string, data []byte) *Layer {
+	doc := yamltree.Document{Origin: from, File: name, Text: string(data), Budget: &l.budget}
+	r := reader{Loader: l, Layer: Layer{Root: yamltree.MapNode(doc.At(1, 1)), Rescued: yamltree.MapNode(doc.At(1, 1))}}
+	r.Guard(doc.Whole(), func() {
+		if r.admit(doc.Whole(), 0, len(doc.Text)) {
+			r.readPart(part{Document: doc}, 0)
 		}
-		r.root = upgrade(r.root)
+		r.Root = Upgrade(r.Root)
 	})
-	return &r.layer
+	return &r.Layer
 }
 
-func (r *reader) spend(what resource, amount int, at place) bool {
-	return r.budget.spend(what, amount, at, &r.report)
+func (r *reader) spend(what yamltree.Resource, amount int, at yamltree.Place) bool {
+	return r.budget.Spend(what, amount, at, &r.Report)
 }
 
 // admit counts a part and its new bytes against the limits.
-func (r *reader) admit(at place, depth, size int) bool {
-	if depth > maxNesting {
-		r.stopf(at, codeTooLarge, "the parts nest over %d deep", maxNesting)
+func (r *reader) admit(at yamltree.Place, depth, size int) bool {
+	if depth > yamltree.MaxNesting {
+		r.Stopf(at, yamltree.CodeTooLarge, "the parts nest over %d deep", yamltree.MaxNesting)
 	}
-	return r.spend(unpackedBytes, size, at) && r.spend(partCount, 1, at)
+	return r.spend(yamltree.UnpackedBytes, size, at) && r.spend(yamltree.PartCount, 1, at)
 }
 
 func (r *reader) nextPartName() string { return fmt.Sprintf("part-%03d", r.leaves+1) }
 
 func (r *reader) readPart(p part, depth int) {
-	if isGzip(p.text) {
+	if yamltree.IsGzip(p.Text) {
 		r.readGzip(p, depth)
 		return
 	}
-	p.text = cleanText(p.text)
+	p.Text = yamltree.CleanText(p.Text)
 	switch p.mediaType {
 	case "", "text/plain", "text/x-not-multipart", "application/octet-stream":
-		r.dropDocumentMarker(&p.document)
-		p.mediaType = cmp.Or(detect(p.text), p.mediaType)
+		r.dropDocumentMarker(&p.Document)
+		p.mediaType = cmp.Or(detect(p.Text), p.mediaType)
 	case typeScript:
-		p.mediaType = cmp.Or(detect(p.text), p.mediaType)
+		p.mediaType = cmp.Or(detect(p.Text), p.mediaType)
 	case typeConfig, typeBoothook:
-		if detect(p.text) == typeTemplate {
+		if detect(p.Text) == typeTemplate {
 			p.mediaType = typeTemplate
 		}
 	}
 	switch {
 	case p.mediaType == typeBoothook && p.filename == InstallerName: // Landfall is here already
 	case p.mediaType == WrappedType:
-		if r.admit(p.start(), depth, 0) {
-			r.readPart(part{document: p.inner("wrapped", p.text)}, depth+1)
+		if r.admit(p.Start(), depth, 0) {
+			r.readPart(part{Document: p.Inner("wrapped", p.Text)}, depth+1)
 		}
 	case p.mediaType == typeInclude, p.mediaType == typeIncludeOnce:
 		r.readIncludes(p, depth)
 	case p.mediaType == typeArchive:
 		r.readArchive(p, depth)
-	case p.mediaType == "" && isMIME(p.document):
-		if depth == 0 || r.admit(p.start(), depth, 0) {
-			r.readMessage(trimLeadingSpace(p.document), depth)
+	case p.mediaType == "" && isMIME(p.Document):
+		if depth == 0 || r.admit(p.Start(), depth, 0) {
+			r.readMessage(trimLeadingSpace(p.Document), depth)
 		}
 	default:
 		p.filename = cmp.Or(p.filename, r.nextPartName())
@@ -131,28 +133,28 @@ func (r *reader) readPart(p part, depth int) {
 }
 
 func (r *reader) readGzip(p part, depth int) {
-	at := p.whole()
-	text, err := gunzip(p.text, MaxSize)
+	at := p.Whole()
+	text, err := yamltree.Gunzip(p.Text, yamltree.MaxSize)
 	switch {
-	case !r.admit(at, depth, max(len(text)-len(p.text), 0)), !r.spend(handledBytes, len(text), at):
-	case errors.Is(err, errTooLarge):
-		r.spend(unpackedBytes, len(text), at)
+	case !r.admit(at, depth, max(len(text)-len(p.Text), 0)), !r.spend(yamltree.HandledBytes, len(text), at):
+	case errors.Is(err, yamltree.ErrTooLarge):
+		r.spend(yamltree.UnpackedBytes, len(text), at)
 	case err != nil:
-		r.errorf(at, codeEncoding, "the gzip data is damaged or cut short: %v", err)
+		r.Errorf(at, yamltree.CodeEncoding, "the gzip data is damaged or cut short: %v", err)
 	default:
-		if p.offset > 0 {
-			p.document = p.inner(cmp.Or(p.filename, r.nextPartName()), "")
+		if p.Offset > 0 {
+			p.Document = p.Inner(cmp.Or(p.filename, r.nextPartName()), "")
 		}
 		if strings.HasPrefix(p.mediaType, "application/") {
 			p.mediaType = ""
 		}
-		p.text = text
+		p.Text = text
 		r.readPart(p, depth+1)
 	}
 }
 
 func (r *reader) readLeaf(p part) {
-	if strings.TrimSpace(p.text) == "" {
+	if strings.TrimSpace(p.Text) == "" {
 		return
 	}
 	switch p.mediaType {
@@ -167,12 +169,12 @@ func (r *reader) readLeaf(p part) {
 	case typeScript + "-per-boot", typeScript + "-per-instance", typeScript + "-per-once":
 		r.addScript(p, strings.TrimPrefix(p.mediaType, typeScript+"-per-"))
 	case typeBoothook:
-		if text := strings.TrimLeft(p.text, " \t\n"); detect(text) == typeBoothook {
-			p.text = text[len("#cloud-boothook"):]
+		if text := strings.TrimLeft(p.Text, " \t\n"); detect(text) == typeBoothook {
+			p.Text = text[len("#cloud-boothook"):]
 		}
-		r.boothooks = append(r.boothooks, newScript(p, r.boothooks))
+		r.Boothooks = append(r.Boothooks, newScript(p, r.Boothooks))
 	case typeHandler:
-		r.warnf(p.start(), codeUnsupported, "a part handler is Python code for cloud-init, and is not run")
+		r.Warnf(p.Start(), yamltree.CodeUnsupported, "a part handler is Python code for cloud-init, and is not run")
 	default:
 		r.explainUnknown(p)
 	}

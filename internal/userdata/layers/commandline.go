@@ -1,22 +1,24 @@
-package userdata
+package layers
 
 import (
 	"encoding/hex"
 	"regexp"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
-// commandLineFile is what findings call the settings on the command line.
-const commandLineFile = "kernel command line"
+// CommandLineFile is what findings call the settings on the command line.
+const CommandLineFile = "kernel command line"
 
 // readCommandLineSettings returns the YAML between each "cc:" and its "end_cc". As
 // in cloud-init, text that is no YAML is skipped: without an end, it may just be
 // the kernel's other arguments.
-func readCommandLineSettings(line string, b *budget, r *report) *node {
-	at := position{origin: fromCloudImage, file: commandLineFile, line: 1}
+func readCommandLineSettings(line string, b *yamltree.Budget, r *yamltree.Report) *yamltree.Node {
+	at := yamltree.Position{Origin: yamltree.FromCloudImage, File: CommandLineFile, Line: 1}
 	if i := strings.Index(" "+line, " cloud-config-url="); i >= 0 {
-		at.column = i + 1
-		r.skipf(place{at, "cloud-config-url"}, codeUnsupported, "is not fetched; give a seed with ds=nocloud;s=URL, or the settings between cc: and end_cc")
+		at.Column = i + 1
+		r.Skipf(yamltree.Place{Position: at, Key: "cloud-config-url"}, yamltree.CodeUnsupported, "is not fetched; give a seed with ds=nocloud;s=URL, or the settings between cc: and end_cc")
 	}
 	var pieces []string
 	for _, rest, found := strings.Cut(" "+line, " cc:"); found; _, rest, found = strings.Cut(rest, " cc:") {
@@ -27,13 +29,13 @@ func readCommandLineSettings(line string, b *budget, r *report) *node {
 	if pieces == nil {
 		return nil
 	}
-	var own report
-	root := parseSettings(document{origin: at.origin, file: at.file, text: cleanText(strings.Join(pieces, "\n")), budget: b}, &own)
-	for _, e := range own.entries {
-		if e.Severity == Error {
-			e, root = e.skip("; so nothing between cc: and end_cc is applied"), nil
+	var own yamltree.Report
+	root := yamltree.ParseSettings(yamltree.Document{Origin: at.Origin, File: at.File, Text: yamltree.CleanText(strings.Join(pieces, "\n")), Budget: b}, &own)
+	for _, e := range own.Entries {
+		if e.Severity == yamltree.Error {
+			e, root = e.Skip("; so nothing between cc: and end_cc is applied"), nil
 		}
-		r.keep(e)
+		r.Keep(e)
 	}
 	return root
 }

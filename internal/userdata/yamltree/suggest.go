@@ -1,24 +1,24 @@
-package userdata
+package yamltree
 
 import (
 	"strings"
 	"unicode"
 )
 
-// didYouMean returns a hint to end a message with, or "".
-func didYouMean(word string, candidates []string) string {
-	if likely := nearest(word, candidates); likely != "" {
+// DidYouMean returns a hint to end a message with, or "".
+func DidYouMean(word string, candidates []string) string {
+	if likely := Nearest(word, candidates); likely != "" {
 		return "; did you mean " + likely + "?"
 	}
 	return ""
 }
 
-// nearest returns the candidate that word is a slip for, or "".
-func nearest(word string, candidates []string) string {
-	word = fold(word)
+// Nearest returns the candidate that word is a slip for, or "".
+func Nearest(word string, candidates []string) string {
+	word = Fold(word)
 	best, bestDistance := "", 3
 	for _, candidate := range candidates {
-		folded := fold(candidate)
+		folded := Fold(candidate)
 		if word == "" || folded == "" || len(word) > len(folded)+2 || len(word) < len(folded)-2 || len(word) > 64 {
 			continue
 		}
@@ -29,15 +29,15 @@ func nearest(word string, candidates []string) string {
 		} else if len(folded) < 4 && word[0] != folded[0] {
 			allowed = 0
 		}
-		if distance := editDistance(word, folded); distance <= allowed && distance < bestDistance {
+		if distance := EditDistance(word, folded); distance <= allowed && distance < bestDistance {
 			best, bestDistance = candidate, distance
 		}
 	}
 	return best
 }
 
-// fold drops the differences of case and of separators.
-func fold(word string) string {
+// Fold drops the differences of case and of separators.
+func Fold(word string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '-' || r == '_' || r == ' ' {
 			return -1
@@ -46,8 +46,8 @@ func fold(word string) string {
 	}, word)
 }
 
-// editDistance counts insertions, deletions, substitutions and swaps of neighbours.
-func editDistance(a, b string) int {
+// EditDistance counts insertions, deletions, substitutions and swaps of neighbours.
+func EditDistance(a, b string) int {
 	older, previous, current := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range previous {
 		previous[j] = j

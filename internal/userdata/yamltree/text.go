@@ -1,4 +1,4 @@
-package userdata
+package yamltree
 
 import (
 	"strings"
@@ -8,9 +8,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// cleanText decodes text by its byte-order mark, and turns CRLF into LF. The first
+// CleanText decodes text by its byte-order mark, and turns CRLF into LF. The first
 // line's end stands for all, so that a script with a binary tail stays whole.
-func cleanText(text string) string {
+func CleanText(text string) string {
 	text, _, _ = transform.String(unicode.BOMOverride(transform.Nop), text) // it replaces what it cannot decode
 	if first, _, _ := strings.Cut(text, "\n"); strings.HasSuffix(first, "\r") {
 		return strings.ReplaceAll(text, "\r\n", "\n")
@@ -29,8 +29,8 @@ func firstInvalidLine(text string) int {
 	return number
 }
 
-// splitAt returns the pieces of text that are not blank, trimmed.
-func splitAt(text, separator string) []string {
+// SplitAt returns the pieces of text that are not blank, trimmed.
+func SplitAt(text, separator string) []string {
 	var pieces []string
 	for piece := range strings.SplitSeq(text, separator) {
 		if piece = strings.TrimSpace(piece); piece != "" {

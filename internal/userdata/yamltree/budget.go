@@ -1,4 +1,4 @@
-package userdata
+package yamltree
 
 import (
 	"fmt"
@@ -12,15 +12,15 @@ const MaxSize = 16 << 20
 
 // Limits on one load. docs/configuration.md has them in a table.
 const (
-	maxNesting = 16
-	maxParts   = 1000
+	MaxNesting = 16
+	MaxParts   = 1000
 	// maxHandled counts bytes again each time that they are unpacked or parsed.
 	maxHandled = 4 * MaxSize
-	// maxNodes and maxDepth hold with aliases expanded.
-	maxNodes = 200_000
-	maxDepth = 64
-	// maxSeparators bounds the YAML parser's own memory, before any node exists.
-	maxSeparators = 1_000_000
+	// MaxNodes and MaxDepth hold with aliases expanded.
+	MaxNodes = 200_000
+	MaxDepth = 64
+	// MaxSeparators bounds the YAML parser's own memory, before any node exists.
+	MaxSeparators = 1_000_000
 	// maxMerged counts the values so far again for each part that is merged into them.
 	maxMerged = 4_000_000
 	// maxReread bounds the parsing that only serves to explain or soften a mistake.
@@ -29,59 +29,59 @@ const (
 
 const fetchHint = "fetch large files with write_files' source"
 
-// A resource is something that a load may use only so much of.
-type resource int
+// A Resource is something that a load may use only so much of.
+type Resource int
 
 // The resources that a budget counts.
 const (
-	unpackedBytes resource = iota
-	handledBytes
-	partCount
+	UnpackedBytes Resource = iota
+	HandledBytes
+	PartCount
 	nodeCount
 	separatorCount
-	mergedCount
+	MergedCount
 	resources
 )
 
-func (r resource) limit() int {
-	return [resources]int{MaxSize, maxHandled, maxParts, maxNodes, maxSeparators, maxMerged}[r]
+func (r Resource) limit() int {
+	return [resources]int{MaxSize, maxHandled, MaxParts, MaxNodes, MaxSeparators, maxMerged}[r]
 }
 
-func (r resource) refusal() string {
+func (r Resource) refusal() string {
 	switch r {
-	case unpackedBytes:
-		return fmt.Sprintf("the data is %v; %s", errTooLarge, fetchHint)
-	case handledBytes:
+	case UnpackedBytes:
+		return fmt.Sprintf("the data is %v; %s", ErrTooLarge, fetchHint)
+	case HandledBytes:
 		return fmt.Sprintf("the data comes to over %d MiB, counted at each level of packing and with aliases expanded; %s", maxHandled>>20, fetchHint)
-	case partCount:
-		return fmt.Sprintf("the data has over %d parts, includes and patch operations; join some", maxParts)
+	case PartCount:
+		return fmt.Sprintf("the data has over %d parts, includes and patch operations; join some", MaxParts)
 	case nodeCount:
-		return fmt.Sprintf("the YAML has over %d values in all, with its aliases expanded; %s", maxNodes, fetchHint)
+		return fmt.Sprintf("the YAML has over %d values in all, with its aliases expanded; %s", MaxNodes, fetchHint)
 	case separatorCount:
-		return fmt.Sprintf("the YAML has over %d lines and entries in all; %s", maxSeparators, fetchHint)
+		return fmt.Sprintf("the YAML has over %d lines and entries in all; %s", MaxSeparators, fetchHint)
 	default:
 		return "too many parts are merged into a large configuration; join them, or put the large one last"
 	}
 }
 
-// budget is what one load has used. All of its documents share it, so that a
+// Budget is what one load has used. All of its documents share it, so that a
 // limit cannot be walked around with many parts that are each within it.
-type budget struct {
+type Budget struct {
 	used      [resources]int
-	templates jinja.Budget
+	Templates jinja.Budget
 	reread    int
 }
 
-// spend counts amount against a limit. Past it, it reports an error and stops r's reading.
-func (b *budget) spend(what resource, amount int, at place, r *report) bool {
+// Spend counts amount against a limit. Past it, it reports an error and stops r's reading.
+func (b *Budget) Spend(what Resource, amount int, at Place, r *Report) bool {
 	if b.used[what] += amount; b.used[what] > what.limit() {
-		r.stopf(at, codeTooLarge, "%s", what.refusal())
+		r.Stopf(at, CodeTooLarge, "%s", what.refusal())
 	}
-	return !r.stopped
+	return !r.Stopped
 }
 
-// mayReread reports whether text can be parsed once more to explain a mistake.
-func (b *budget) mayReread(text string) bool {
+// MayReread reports whether text can be parsed once more to explain a mistake.
+func (b *Budget) MayReread(text string) bool {
 	if len(text) > maxReread-b.reread {
 		return false
 	}
@@ -99,22 +99,22 @@ func countSeparators(text string) int {
 	return count
 }
 
-// measure returns n's size, and whether it is within the limits of one document.
+// Measure returns n's size, and whether it is within the limits of one document.
 // Copies share their nodes, so a few of them can stand for billions.
-func measure(n *node) (nodes, bytes int, fits bool) {
-	var walk func(n *node, depth int) bool
-	walk = func(n *node, depth int) bool {
+func Measure(n *Node) (nodes, bytes int, fits bool) {
+	var walk func(n *Node, depth int) bool
+	walk = func(n *Node, depth int) bool {
 		nodes++
-		if bytes += len(n.text); nodes > maxNodes || bytes > MaxSize || depth > maxDepth {
+		if bytes += len(n.Text); nodes > MaxNodes || bytes > MaxSize || depth > MaxDepth {
 			return false
 		}
-		for _, item := range n.items {
+		for _, item := range n.Items {
 			if !walk(item, depth+1) {
 				return false
 			}
 		}
-		for _, p := range n.pairs {
-			if bytes += len(p.key); !walk(p.value, depth+1) {
+		for _, p := range n.Pairs {
+			if bytes += len(p.Key); !walk(p.Value, depth+1) {
 				return false
 			}
 		}

@@ -1,4 +1,4 @@
-package userdata
+package yamltree
 
 import (
 	"fmt"
@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// guard runs read, and turns a panic into an error. The same input would crash
+// Guard runs read, and turns a panic into an error. The same input would crash
 // the agent at every start, and nobody would be told why.
-func (r *report) guard(at place, read func()) {
+func (r *Report) Guard(at Place, read func()) {
 	defer func() {
 		cause := recover()
 		if cause == nil {
@@ -20,8 +20,8 @@ func (r *report) guard(at place, read func()) {
 		if failure, ok := cause.(runtime.Error); ok {
 			what = failure.Error()
 		}
-		r.stopped = true
-		r.errorf(at, codeInternal, "Landfall crashed while reading this (%s, at %s); that is a bug in Landfall, so please report it", what, panicSite())
+		r.Stopped = true
+		r.Errorf(at, CodeInternal, "Landfall crashed while reading this (%s, at %s); that is a bug in Landfall, so please report it", what, panicSite())
 	}()
 	read()
 }

@@ -1,8 +1,10 @@
-package userdata
+package layers
 
 import (
 	"fmt"
 	"strings"
+
+	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
 )
 
 // Script is a part of user-data or vendor-data that is a program.
@@ -19,19 +21,19 @@ type Script struct {
 const maxScriptName = 100
 
 func (r *reader) addScript(p part, per string) {
-	script := newScript(p, r.scripts)
+	script := newScript(p, r.Scripts)
 	script.Per = per
 	if !strings.HasPrefix(script.Content, "#!") {
-		r.warnf(p.start(), codeHeader, "the script has no #! line; start it with one, such as #!/bin/sh")
+		r.Warnf(p.Start(), yamltree.CodeHeader, "the script has no #! line; start it with one, such as #!/bin/sh")
 	}
 	if first, _, _ := strings.Cut(script.Content, "\n"); strings.Contains(first, "\r") {
-		r.errorf(p.start(), codeEncoding, "the script's first line has a stray carriage return; save the file with LF or CRLF line ends")
+		r.Errorf(p.Start(), yamltree.CodeEncoding, "the script's first line has a stray carriage return; save the file with LF or CRLF line ends")
 	}
-	r.scripts = append(r.scripts, script)
+	r.Scripts = append(r.Scripts, script)
 }
 
 func newScript(p part, others []Script) Script {
-	return Script{Name: scriptName(p.filename, others), Content: strings.TrimLeft(p.text, " \t\r\n"), Vendor: p.origin == fromVendor}
+	return Script{Name: scriptName(p.filename, others), Content: strings.TrimLeft(p.Text, " \t\r\n"), Vendor: p.Origin == yamltree.FromVendor}
 }
 
 // scriptName makes a file name safe as cloud-init does, and unique as it does not.
@@ -40,7 +42,7 @@ func scriptName(filename string, others []Script) string {
 		switch {
 		case r == '/':
 			return '_'
-		case isAlphanumeric(r), strings.ContainsRune("_-.()", r):
+		case yamltree.IsAlphanumeric(r), strings.ContainsRune("_-.()", r):
 			return r
 		}
 		return -1
@@ -59,8 +61,8 @@ func scriptName(filename string, others []Script) string {
 	return name
 }
 
-// appendScripts keeps the names of two vendors' scripts apart.
-func appendScripts(all, more []Script) []Script {
+// AppendScripts keeps the names of two vendors' scripts apart.
+func AppendScripts(all, more []Script) []Script {
 	for _, script := range more {
 		if script.Vendor {
 			script.Name = scriptName(script.Name, all)
