@@ -70,7 +70,10 @@ func TestTerraformDigitalOcean(t *testing.T) {
 	third := cloud.latest()
 	third.Want("cat /home/dev/work/notes; grep -c 'cd ~/work' /home/dev/.profile", "precious\n1")
 
+	// The depends_on makes a destroy take the configuration first.
+	p.write("dns.tf", "")
 	p.write("config.tf", `resource "landfall_config" "motd" {
+  depends_on = [landfall_ready.workspace]
   count   = local.count
   node    = landfall_node.workspace[0].name
   content = "landfall: {steps: [{name: motd, run: 'echo Welcome >/etc/motd'}], teardown: [{name: save, run: 'echo saved >/etc/motd'}]}"
@@ -81,7 +84,7 @@ func TestTerraformDigitalOcean(t *testing.T) {
 	third.Must("systemd-run --unit holder --working-directory /home/dev sleep infinity")
 	p.write("force_override.tf", `resource "landfall_ready" "workspace" { drain_timeout = "20s" }`)
 	p.run("apply", 0, "1 changed")
-	p.run("apply -var running=false", 1, "Cannot drain node workspace", "sleep", "force_drain")
+	p.run("apply -destroy -target=landfall_ready.workspace", 1, "landfall_config.motd[0]: Destruction complete", "Cannot drain node workspace", "sleep", "force_drain")
 	third.Want("cat /etc/motd", "saved")
 	p.run("LANDFALL_FORCE_DRAIN=true apply -var running=false", 0)
 	if p.wantNoNodes(); drained != 3 {

@@ -76,6 +76,9 @@ func (c *controller) lendTeardown(ctx context.Context, name string) error {
 		_, err := client.SetConfig(ctx, name, text)
 		return err
 	})
+	if err == nil {
+		_, err = c.nodeAfter(ctx, name, reconnectWithin, inTransit)
+	}
 	// A node that does not allow a configuration never had this one.
 	if err != nil && !gone(err) && tunnel.CodeOf(err) != tunnel.CodeNotAllowed {
 		return fmt.Errorf("cannot serve its teardown: %w", err)
