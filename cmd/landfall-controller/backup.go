@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -97,7 +98,7 @@ not_in_backup. It connects within 30 s, and needs no change. To turn it away, us
 		Example: "  landfall-controller readmit web-7",
 		Args:    someNodes,
 		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, args []string) error {
-			return forEachNode(cmd, args, 1, func(name string) error { return client.Readmit(cmd.Context(), name) })
+			return new(selection).each(cmd, client, args, func(name string, _, _ io.Writer) error { return client.Readmit(cmd.Context(), name) })
 		}),
 	}
 }

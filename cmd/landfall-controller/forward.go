@@ -34,7 +34,11 @@ LOCAL is a port on this machine's loopback (0 picks a free one), HOST:PORT, or
 			if err != nil {
 				return err
 			}
-			f := forwarder{client: client, node: args[0], request: tunnel.Request{Op: tunnel.OpForward, Port: port}}
+			node, err := onlyNode(cmd.Context(), client, args[0])
+			if err != nil {
+				return err
+			}
+			f := forwarder{client: client, node: node, request: tunnel.Request{Op: tunnel.OpForward, Port: port}}
 			if local == stdio {
 				return f.once(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout())
 			}

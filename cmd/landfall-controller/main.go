@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/landfall-agent/landfall/internal/controller/api"
 	"github.com/landfall-agent/landfall/internal/status"
@@ -64,6 +62,10 @@ func run(ctx context.Context, root *cobra.Command) int {
 // report prints an error, and returns its exit code.
 func report(cmd *cobra.Command, err error) int {
 	cmd.PrintErrf("landfall-controller: %s\n", status.Printable(err.Error()))
+	return codeOf(err)
+}
+
+func codeOf(err error) int {
 	switch tunnel.CodeOf(err) {
 	case api.CodeNoController:
 		return status.ExitNotRunning
@@ -108,35 +110,6 @@ func someNodes(_ *cobra.Command, args []string) error {
 	return nil
 }
 
-// forEachNode runs do for each name, so many at a time, whatever becomes of the others.
-// The exit code is that of the first name that failed.
-func forEachNode(cmd *cobra.Command, names []string, atOnce int, do func(name string) error) error {
-	if len(names) == 1 {
-		return do(names[0])
-	}
-	errs := make([]error, len(names))
-	var calls errgroup.Group
-	calls.SetLimit(atOnce)
-	for i, name := range names {
-		if slices.Index(names, name) == i { // a second drain would end the first
-			calls.Go(func() error {
-				errs[i] = do(name)
-				return errs[i]
-			})
-		}
-	}
-	if calls.Wait() == nil || cmd.Context().Err() != nil {
-		return cmd.Context().Err()
-	}
-	code := 0
-	for i, err := range errs {
-		if err != nil {
-			code = cmp.Or(code, report(cmd, fmt.Errorf("%s: %w", names[i], err)))
-		}
-	}
-	return exitCode(code)
-}
-
 // group makes a command that only holds others.
 func group(use, short, long string, commands ...*cobra.Command) *cobra.Command {
 	var names []string
@@ -175,7 +148,8 @@ func newRoot() *cobra.Command {
 		Long: `Accept the tunnels of Landfall nodes, and see and reach those nodes.
 
 Each command works on the controller of this machine (--data), or on one
-elsewhere (--server, with an API token in LANDFALL_API_TOKEN).
+elsewhere (--server, with an API token in LANDFALL_API_TOKEN). A glob such as
+'web-*' can stand for NODE, and for most commands so can --group NAME.
 
 Exit codes: 0 done, or the node is ready; 1 an error, or the node is failed or
 degraded; 2 a wrong call; 3 the node is in any other state; 4 the controller

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,48 +27,46 @@ const (
 func newNodesCommand(t *target) *cobra.Command {
 	var asJSON bool
 	var states []string
+	var group string
 	cmd := &cobra.Command{
 		Use:     "nodes [GLOB...]",
 		Short:   "List the nodes, with their states and reasons",
 		Example: "  landfall-controller nodes --json\n  landfall-controller nodes 'web-*' --state failed,lost",
-		PreRunE: func(*cobra.Command, []string) error {
-			for _, state := range states {
-				if !slices.Contains(registry.States(), status.State(state)) {
-					return usagef("--state has %q, which is not one of %s", state, registry.States())
-				}
-			}
-			return nil
-		},
+		PreRunE: func(*cobra.Command, []string) error { return checkStates(states) },
 		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, patterns []string) error {
-			nodes, err := client.FindNodes(cmd.Context(), patterns, states)
+			nodes, err := client.FindMembers(cmd.Context(), group, patterns, states)
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), nodes)
-			}
-			return printNodes(cmd.OutOrStdout(), nodes, time.Now())
+			return printNodes(cmd.OutOrStdout(), nodes, asJSON)
 		}),
 	}
+	cmd.Flags().StringVar(&group, "group", "", "list only the members of the group with this `NAME`")
 	cmd.Flags().StringSliceVar(&states, "state", nil, "list only the nodes in this `STATE`, or any of several with commas between")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
-func printNodes(out io.Writer, nodes []registry.Summary, now time.Time) error {
-	rows := [][]string{{"NAME", "STATE", "FOR", "CONNECTED", "INSTANCE", "AGENT", "ADDRESSES", "REASON"}}
+func printNodes(out io.Writer, nodes []registry.Summary, asJSON bool) error {
+	if asJSON {
+		return printJSON(out, nodes)
+	}
+	rows := [][]string{{"NAME", "STATE", "FOR", "CONNECTED", "INSTANCE", "AGENT", "ADDRESSES", "GROUP", "REASON"}}
 	var warnings [][]string
 	for _, node := range nodes {
-		connected := "no"
-		if node.Connected {
-			connected = "yes"
-		}
-		rows = append(rows, []string{node.Name, string(node.State), status.Span(now.Sub(node.Since)), connected, node.InstanceID, node.AgentVersion, someOf(node.Addresses), node.Reason})
+		rows = append(rows, []string{node.Name, string(node.State), status.Span(time.Since(node.Since)), yesOrNo(node.Connected), node.InstanceID, node.AgentVersion, someOf(node.Addresses), node.Group, node.Reason})
 		for _, warning := range node.Warnings {
 			warnings = append(warnings, []string{"warning: " + node.Name + ": " + warning.Message})
 		}
 	}
 	return printTable(out, append(rows, warnings...))
+}
+
+func yesOrNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }
 
 // someOf keeps a host of containers, with its many addresses, to one column.
@@ -90,11 +87,16 @@ func newStatusCommand(t *target) *cobra.Command {
 		Example: "  landfall-controller status web-1",
 		Args:    arguments(0, "NODE"),
 		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			node, err := client.Node(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			return printStatus(cmd.OutOrStdout(), node, asJSON)
+			return (&selection{parallel: 1}).each(cmd, client, args, func(name string, out, _ io.Writer) error {
+				node, err := client.Node(cmd.Context(), name)
+				if err != nil {
+					return err
+				}
+				if asJSON {
+					out = cmd.OutOrStdout() // each object names its node
+				}
+				return printStatus(out, node, asJSON)
+			})
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -117,19 +119,27 @@ func printStatus(out io.Writer, node registry.Detail, asJSON bool) (err error) {
 func newWaitCommand(t *target) *cobra.Command {
 	var asJSON bool
 	var timeout time.Duration
+	var chosen selection
 	cmd := &cobra.Command{
-		Use:   "wait NODE",
+		Use:   "wait NODE...",
 		Short: "Wait until a node is ready, or has failed",
 		Long: `Wait until a node is ready, or has failed, and then do as status does.
 
 It goes on while the node is expected, starting, draining, stopped or lost, while
 it does not exist yet, and while the controller is away. Progress goes to
-standard error. When the time runs out it exits 3.`,
-		Example: "  landfall-controller wait web-1 --timeout 10m",
-		Args:    arguments(0, "NODE"),
+standard error. When the time runs out it exits 3.
+
+With several nodes, a glob or a group, it waits for all, lists them, and exits 0
+only if all are ready. For a group it also waits for a rollout, exits 1 if that
+halts, and passes over members that are stopped, or lost for over a minute.`,
+		Example: "  landfall-controller wait web-1 --timeout 10m\n  landfall-controller wait --group ci",
+		Args:    chosen.arguments(),
 		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			if timeout <= 0 {
 				return usagef("--timeout must be positive")
+			}
+			if chosen.many(args) {
+				return chosen.waitForMany(cmd, client, args, timeout, asJSON)
 			}
 			node, err := waitFor(cmd.Context(), client, args[0], timeout, cmd.ErrOrStderr())
 			switch {
@@ -144,6 +154,7 @@ standard error. When the time runs out it exits 3.`,
 			return printStatus(cmd.OutOrStdout(), node, asJSON)
 		}),
 	}
+	chosen.addGroupFlag(cmd)
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Hour, "how long to wait")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,16 +20,22 @@ import (
 const exitNoExec = 255
 
 func newRepairCommand(t *target, op, short string) *cobra.Command {
-	return &cobra.Command{
+	var chosen selection
+	cmd := &cobra.Command{
 		Use:     op + " NODE STEP",
 		Short:   short,
 		Long:    short + ". The boot goes on from there. The node must allow `repair`.",
 		Example: "  landfall-controller " + op + " web-1 tools",
-		Args:    arguments(0, "NODE", "STEP"),
+		Args:    chosen.arguments("STEP"),
 		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			return client.Repair(cmd.Context(), args[0], op, args[1])
+			last := len(args) - 1
+			return chosen.each(cmd, client, args[:last], func(name string, _, _ io.Writer) error {
+				return client.Repair(cmd.Context(), name, op, args[last])
+			})
 		}),
 	}
+	chosen.addFlags(cmd, defaultParallel)
+	return cmd
 }
 
 // runStream runs an operation to its end. input may be nil.
@@ -64,17 +71,22 @@ func newLogsCommand(t *target) *cobra.Command {
 			if len(args) > 1 {
 				request.Step = args[1]
 			}
+			var chosen selection
 			if follow {
-				if err := awaitArrival(cmd.Context(), client, args[0], cmd.ErrOrStderr()); err != nil {
-					return err
+				chosen.parallel = -1 // none of them ends, to make room for the next
+			}
+			return chosen.each(cmd, client, args[:1], func(name string, out, progress io.Writer) error {
+				if follow {
+					if err := awaitArrival(cmd.Context(), client, name, progress); err != nil {
+						return err
+					}
 				}
-			}
-			out := cmd.OutOrStdout()
-			if !raw {
-				out = &textOnly{to: out}
-			}
-			_, err := runStream(cmd.Context(), client, args[0], request, nil, out, out)
-			return err
+				if !raw {
+					out = &textOnly{to: out}
+				}
+				_, err := runStream(cmd.Context(), client, name, request, nil, out, out)
+				return err
+			})
 		}),
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing as the step writes")
@@ -104,12 +116,12 @@ func awaitArrival(ctx context.Context, client *api.Client, name string, progress
 }
 
 // remoteExit turns the end of a command on a node into this program's.
-func remoteExit(cmd *cobra.Command, code int, err error) error {
+func remoteExit(ctx context.Context, code int, err error, explain func(error)) error {
 	switch {
-	case cmd.Context().Err() != nil:
-		return cmd.Context().Err()
+	case ctx.Err() != nil:
+		return ctx.Err()
 	case err != nil:
-		report(cmd, err)
+		explain(err)
 		return exitCode(exitNoExec)
 	case code < 0 || code > exitNoExec:
 		return exitCode(exitNoExec)
@@ -119,6 +131,7 @@ func remoteExit(cmd *cobra.Command, code int, err error) error {
 
 func newExecCommand(t *target) *cobra.Command {
 	var raw bool
+	var chosen selection
 	cmd := &cobra.Command{
 		Use:   "exec NODE -- COMMAND [ARG...]",
 		Short: "Run a command on a node, as root",
@@ -126,27 +139,44 @@ func newExecCommand(t *target) *cobra.Command {
 
 Standard input, output and error are passed on, and the exit status is the
 command's, or 255 if it could not be run to its end. If this program is stopped,
-the command is killed.`,
+the command is killed.
+
+With a glob or a group, each node gets the whole of standard input, unless that is
+a terminal. Each line is named by its node, a summary follows, and the exit status
+is that of the first node that failed.`,
 		Example: `  landfall-controller exec web-1 -- systemctl --failed
-  landfall-controller exec web-1 -- tar -C /etc -c . >etc.tar`,
+  landfall-controller exec web-1 -- tar -C /etc -c . >etc.tar
+  landfall-controller exec --group ci --state ready -- uptime`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) < 2 || cmd.ArgsLenAtDash() > 1 || cmd.ArgsLenAtDash() == 0 {
-				return errors.New("give NODE, then --, then the command")
+			nodes := chosen.nodeWords()
+			if dash := cmd.ArgsLenAtDash(); len(args) <= nodes || dash >= 0 && dash != nodes || dash < 0 && nodes == 0 {
+				return errors.New("give NODE or --group, then --, then the command")
 			}
-			return nil
+			return chosen.arguments()(cmd, args[:nodes])
 		},
 		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			guard := func(out io.Writer) io.Writer {
-				if raw || !isTerminal(out) {
+			guard := func(out, final io.Writer) io.Writer {
+				if raw || !isTerminal(final) {
 					return out
 				}
 				return &textOnly{to: out}
 			}
-			request := tunnel.Request{Op: tunnel.OpExec, Argv: args[1:]}
-			code, err := runStream(cmd.Context(), client, args[0], request, cmd.InOrStdin(), guard(cmd.OutOrStdout()), guard(cmd.ErrOrStderr()))
-			return remoteExit(cmd, code, err)
+			words, request := args[:chosen.nodeWords()], tunnel.Request{Op: tunnel.OpExec, Argv: args[chosen.nodeWords():]}
+			shared := &sharedInput{source: cmd.InOrStdin()}
+			if file, ok := shared.source.(*os.File); ok && isTerminal(file) {
+				shared.err = io.EOF
+			}
+			return chosen.each(cmd, client, words, func(name string, stdout, stderr io.Writer) error {
+				input, explain := cmd.InOrStdin(), func(err error) { report(cmd, err) }
+				if chosen.many(words) {
+					input, explain = &inputCopy{input: shared}, func(err error) { _, _ = fmt.Fprintln(stderr, status.Printable(err.Error())) }
+				}
+				code, err := runStream(cmd.Context(), client, name, request, input, guard(stdout, cmd.OutOrStdout()), guard(stderr, cmd.ErrOrStderr()))
+				return remoteExit(cmd.Context(), code, err, explain)
+			})
 		}),
 	}
+	chosen.addFlags(cmd, defaultParallel)
 	cmd.Flags().BoolVar(&raw, "raw", false, "pass on control characters and escape sequences even to a terminal")
 	return cmd
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"log/slog"
 	"net"
+	"net/url"
+	"os"
 	"strings"
 	"time"
 
@@ -25,6 +28,7 @@ share --database, and any of them answers for any node.`,
   landfall-controller serve --database postgres://landfall@db/landfall --http 127.0.0.1:7080`,
 		Args: arguments(0),
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			config.Webhook = cmp.Or(config.Webhook, os.Getenv("LANDFALL_WEBHOOK"))
 			if err := checkServeFlags(config, t); err != nil {
 				return err
 			}
@@ -41,6 +45,7 @@ share --database, and any of them answers for any node.`,
 	flags.StringVar(&config.HTTPPrefix, "http-prefix", "", "`PATH` that a proxy leaves in front of the controller's own, such as /landfall")
 	flags.StringVar(&config.HTTPCert, "http-cert", "", "PEM certificate `FILE` for --http")
 	flags.StringVar(&config.HTTPKey, "http-key", "", "PEM key `FILE` for --http")
+	flags.StringVar(&config.Webhook, "webhook", "", "`URL` that gets a POST for each node that becomes, or stops being, failed, degraded or lost (or LANDFALL_WEBHOOK)")
 	flags.DurationVar(&config.Heartbeat, "heartbeat", 0, "how often nodes ping; three times this of silence ends a tunnel (default: every 7.5s, and 15s of silence)")
 	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", registry.DefaultCertificateLifetime, "life of a node's certificate, which is renewed halfway")
 	cmd.MarkFlagsRequiredTogether("http-cert", "http-key")
@@ -54,7 +59,10 @@ func checkServeFlags(config controller.Config, t *target) error {
 			return usagef("%s %q is not HOST:PORT", flag, address)
 		}
 	}
+	hook, err := url.Parse(config.Webhook)
 	switch {
+	case config.Webhook != "" && (err != nil || hook.Host == "" || hook.Scheme != "http" && hook.Scheme != "https"):
+		return usagef("--webhook must be a URL such as https://alerts.example.com/landfall")
 	case t.server != "":
 		return usagef("serve takes --data, not --server")
 	case config.HTTPCert != "" && config.HTTP == "":

@@ -26,8 +26,12 @@ program is stopped, the terminal is hung up.`,
 		Example: "  landfall-controller shell web-1 --user dev",
 		Args:    arguments(0, "NODE"),
 		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
-			code, err := runShell(cmd, client, args[0], request)
-			return remoteExit(cmd, code, err)
+			node, err := onlyNode(cmd.Context(), client, args[0])
+			if err != nil {
+				return err
+			}
+			code, err := runShell(cmd, client, node, request)
+			return remoteExit(cmd.Context(), code, err, func(err error) { report(cmd, err) })
 		}),
 	}
 	cmd.Flags().StringVar(&request.User, "user", "", "`NAME` of the account (default root)")

@@ -25,7 +25,7 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 	}
 	revoked := c.Token(api.TokenRequest{Kind: "api"})
 	check(t, c.RevokeToken(t.Context(), revoked.ID))
-	joining, _ := tunnel.ParseJoinToken(c.Token(api.TokenRequest{Kind: "group", Name: "pool"}).Token)
+	joining, _ := tunnel.ParseJoinToken(c.Token(api.TokenRequest{Kind: "group", Name: "workers"}).Token)
 	joining.CA = "" // dressed as an API token
 	browser := &http.Request{Header: http.Header{}}
 	browser.SetBasicAuth("me", c.Token(api.TokenRequest{Kind: "api"}).Token)
@@ -34,7 +34,7 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		"full":      bearer(api.TokenRequest{}),
 		"read-only": bearer(api.TokenRequest{ReadOnly: true}),
 		"viewer":    bearer(api.TokenRequest{Nodes: "db,w*"}),
-		"elsewhere": bearer(api.TokenRequest{Nodes: "db-*", Allow: tunnel.AllowWords()}),
+		"elsewhere": bearer(api.TokenRequest{Nodes: "db-*,workers-a*,workers-", Allow: tunnel.AllowWords()}),
 	}
 	for _, word := range tunnel.AllowWords() {
 		tokens[word] = bearer(api.TokenRequest{Nodes: "w*", Allow: []string{word}})
@@ -63,6 +63,11 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"PUT /v1/nodes/{name}/config", someConfig, 200, "full config"},
 		{"GET /v1/nodes/{name}/config", "", 200, readers},
 		{"DELETE /v1/nodes/{name}/config", "", 204, "full config"},
+		{"PUT /v1/groups/{group}/config", someConfig, 200, "full config"},
+		{"GET /v1/groups/{group}/config", "", 200, readers},
+		{"GET /v1/groups/{group}/rollout", "", 200, readers},
+		{"POST /v1/groups/{group}/revert", "", 404, "full config"},
+		{"DELETE /v1/groups/{group}/config", "", 204, "full config"},
 		{"POST /v1/nodes/{name}/readmit", "", 400, "full"},
 		{"DELETE /v1/nodes/{name}", "", 204, "full"},
 		{"POST /v1/nodes/{name}/release", `{"token_id": "0123456789abcdef"}`, 200, "full"},
@@ -94,7 +99,7 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 	for _, r := range routes {
 		tested = append(tested, r.route)
 		c.Clock.Advance(time.Minute) // so that the strangers are not rate-limited
-		line := strings.NewReplacer("{name}", "web", "{id}", revoked.ID).Replace(r.route)
+		line := strings.NewReplacer("{name}", "web", "{id}", revoked.ID, "{group}", "workers").Replace(r.route)
 		for _, authorization := range strangers {
 			web{t, c, authorization}.want(401, line, r.body)
 		}

@@ -167,7 +167,7 @@ func TestMetrics(t *testing.T) {
 	c.AwaitState("odd", "a-state-of-its-own")
 	wantCode(t, newPeer(t, c, c.NodeToken("later")).try(""), tunnel.CodeCertificateInvalid)
 	metrics := web{t: t, c: c}.want(200, "GET /metrics", "")
-	wantText(t, metrics, "landfall_tunnels 2\n", `landfall_nodes{state="ready"} 1`, `landfall_nodes{state="expected"} 1`, `landfall_nodes{state="other"} 1`,
+	wantText(t, metrics, "landfall_tunnels 2\n", `landfall_nodes{group="",state="ready"} 1`, `landfall_nodes{group="",state="expected"} 1`, `landfall_nodes{group="",state="other"} 1`,
 		`landfall_refusals_total{code="certificate_invalid"} 1`, "landfall_database_up 1")
 	if strings.Contains(metrics, "secret-name") || strings.Contains(metrics, "of-its-own") {
 		t.Error("the metrics hold a node's name or text")

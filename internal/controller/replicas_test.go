@@ -36,6 +36,7 @@ func TestReplicas(t *testing.T) {
 		"a tunnel given up is dropped":    tunnelGivenUpIsDropped,
 		"changes reach the other":         changesReachTheOtherReplica,
 		"a token takes its streams along": tokenTakesItsStreamsAlong,
+		"a rollout outlives one":          rolloutOutlivesItsReplica,
 		"an outage drops no tunnel":       databaseOutage,
 		"a directory keeps its database":  directoryKeepsItsDatabase,
 	} {

@@ -60,9 +60,9 @@ func (c *call) authenticate(needed access) error {
 	return nil
 }
 
-// authorize looks at no node, so its answer cannot show which ones exist. name is
-// empty for a route that has none.
-func (c caller) authorize(r route, name string) error {
+// authorize looks at no node, so its answer cannot show which ones exist. name and
+// group are empty for a route that has none.
+func (c caller) authorize(r route, name, group string) error {
 	switch {
 	case r.access == local && c.token.ID != "":
 		return tunnel.Problemf(tunnel.CodeNotAllowed, "this gives away the CA's key, so no token can do it; run it on the controller's machine, with --data")
@@ -74,6 +74,8 @@ func (c caller) authorize(r route, name string) error {
 		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is limited to some nodes and operations, and this needs one that is not", c.token.ID)
 	case name != "" && !c.token.Covers(name):
 		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is only for the nodes %s", c.token.ID, c.token.Nodes)
+	case group != "" && !c.token.CoversGroup(group):
+		return tunnel.Problemf(tunnel.CodeNotAllowed, "token %s is only for the nodes %s, and this needs one for all of %s-*", c.token.ID, c.token.Nodes, group)
 	case r.scoped == anyScope:
 		return nil
 	}

@@ -54,8 +54,13 @@ func (c *Client) Nodes(ctx context.Context) ([]registry.Summary, error) {
 // FindNodes lists the nodes that match one of the patterns, if there are any, and are
 // in one of the states, if there are any.
 func (c *Client) FindNodes(ctx context.Context, patterns, states []string) ([]registry.Summary, error) {
+	return c.FindMembers(ctx, "", patterns, states)
+}
+
+// FindMembers is FindNodes among the members of a group, or among all nodes for "".
+func (c *Client) FindMembers(ctx context.Context, group string, patterns, states []string) ([]registry.Summary, error) {
 	nodes := []registry.Summary{}
-	query := url.Values{"name": patterns, "state": states, "limit": {strconv.Itoa(pageSize)}}
+	query := url.Values{"name": patterns, "state": states, "group": {group}, "limit": {strconv.Itoa(pageSize)}}
 	for more := true; more; {
 		var page []registry.Summary
 		if err := c.call(ctx, answerTimeout, http.MethodGet, "/v1/nodes?"+query.Encode(), nil, &page); err != nil {

@@ -59,7 +59,7 @@ func (c call) flag(name string) (bool, error) {
 
 func listNodes(c call) error {
 	values := c.URL.Query()
-	query := registry.Query{Scope: c.token.Scope, Names: strings.Join(values["name"], ","), States: values["state"], After: values.Get("after")}
+	query := registry.Query{Scope: c.token.Scope, Names: strings.Join(values["name"], ","), States: values["state"], Group: values.Get("group"), After: values.Get("after")}
 	if text := values.Get("limit"); text != "" {
 		if query.Limit, _ = strconv.Atoi(text); query.Limit <= 0 {
 			return tunnel.Problemf(tunnel.CodeInvalid, "limit is %q, which is not a positive number", text)

@@ -19,6 +19,7 @@ paths:
       parameters:
         - {name: name, in: query, description: Patterns as for file names., schema: {type: array, items: {type: string}}}
         - {name: state, in: query, schema: {type: array, items: {type: string}}}
+        - {name: group, in: query, schema: {type: string}}
         - {name: limit, in: query, description: By default there is none., schema: {type: integer, minimum: 1}}
         - {name: after, in: query, description: The last name of the page before., schema: {type: string}}
       responses:
@@ -234,6 +235,63 @@ paths:
       responses:
         "101": {description: The WebSocket is open.}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/groups/{group}/config:
+    parameters: [{$ref: "#/components/parameters/Group"}]
+    get:
+      operationId: getGroupConfig
+      summary: Get the configuration that was last set for a group
+      description: 404 if there is none.
+      responses:
+        "200":
+          description: The configuration.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/GroupConfig"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: setGroupConfig
+      summary: Roll out `landfall.steps`, `checks` and `teardown` to a group
+      description: It goes to one member and then to growing batches. The text of a halted rollout lets that go on.
+      parameters:
+        - {name: force, in: query, description: Give it to all members at once., schema: {type: boolean}}
+      requestBody:
+        required: true
+        content:
+          application/yaml:
+            schema: {type: string, description: "UTF-8, up to 128 KiB."}
+      responses:
+        "200":
+          description: It is valid, and stored.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/GroupConfig"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: clearGroupConfig
+      summary: Remove a group's configuration from all members at once
+      responses:
+        "204": {description: It has none now.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/groups/{group}/revert:
+    parameters: [{$ref: "#/components/parameters/Group"}]
+    post:
+      operationId: revertGroupConfig
+      summary: Put back the last good configuration, or after a complete rollout the one before it
+      responses:
+        "204": {description: All members are due it.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/groups/{group}/rollout:
+    parameters: [{$ref: "#/components/parameters/Group"}]
+    get:
+      operationId: getRollout
+      summary: Say which member has which configuration, and where a rollout stopped
+      responses:
+        "200":
+          description: The rollout.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Rollout"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/tokens:
     get:
       operationId: listTokens
@@ -349,7 +407,7 @@ paths:
       security: []
       responses:
         "200": {description: It can.}
-        "503": {description: Its database does not answer. It keeps the tunnels that it has.}
+        "503": {description: "Its database does not answer, or takes no writes. It keeps the tunnels that it has."}
   /metrics:
     get:
       operationId: metrics
@@ -362,6 +420,7 @@ components:
     bearer: {type: http, scheme: bearer, description: "From `landfall-controller token create --api`."}
   parameters:
     Name: {name: name, in: path, required: true, schema: {type: string}}
+    Group: {name: group, in: path, required: true, description: "A scoped token must cover `GROUP-*`.", schema: {type: string}}
   requestBodies:
     Step:
       required: true
@@ -498,6 +557,7 @@ components:
       properties:
         id: {type: string}
         booted_at: {type: string, format: date-time, description: "By the node's clock, as are the times in status."}
+        ready_after_ms: {type: integer, description: From power-on to ready.}
         events:
           description: The states that the node went through, by the controller's clock.
           type: array
@@ -536,6 +596,39 @@ components:
         set_by: {type: string}
         set_at: {type: string, format: date-time}
         warnings: {type: array, items: {type: string}, description: Only in the answer to setConfig.}
+    GroupConfig:
+      allOf:
+        - $ref: "#/components/schemas/Config"
+        - type: object
+          required: [group, state, good_digest]
+          properties:
+            group: {type: string}
+            state: {enum: [rolling, halted, complete]}
+            good_digest: {type: string, description: Of the configuration that new members get. Empty for none.}
+            halt:
+              type: object
+              required: [node, at, code, reason]
+              properties:
+                node: {type: string}
+                at: {type: string, format: date-time}
+                code: {type: string}
+                reason: {type: string}
+    Rollout:
+      allOf:
+        - $ref: "#/components/schemas/GroupConfig"
+        - type: object
+          required: [reason, members]
+          properties:
+            reason: {type: string, description: "What it is waiting for, or why it has halted."}
+            members:
+              type: array
+              items:
+                $ref: "#/components/schemas/Condition"
+                properties:
+                  name: {type: string}
+                  digest: {type: string, description: Of the group's configuration that the member is due.}
+                  has: {type: boolean, description: Whether its status answers for that.}
+                  own: {type: boolean, description: Whether a configuration of its own is merged in.}
     CA:
       type: object
       required: [cas, moved, not_moved]

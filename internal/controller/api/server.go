@@ -74,6 +74,11 @@ func routes() []route {
 		{"GET /v1/nodes/{name}/config", read, anyScope, getConfig},
 		{"PUT /v1/nodes/{name}/config", write, tunnel.AllowConfig, setConfig},
 		{"DELETE /v1/nodes/{name}/config", write, tunnel.AllowConfig, clearConfig},
+		{"GET /v1/groups/{group}/config", read, anyScope, getGroupConfig},
+		{"PUT /v1/groups/{group}/config", write, tunnel.AllowConfig, setGroupConfig},
+		{"DELETE /v1/groups/{group}/config", write, tunnel.AllowConfig, clearGroupConfig},
+		{"POST /v1/groups/{group}/revert", write, tunnel.AllowConfig, revertGroupConfig},
+		{"GET /v1/groups/{group}/rollout", read, anyScope, getRollout},
 		{"GET /v1/tokens", read, noScope, listTokens},
 		{"POST /v1/tokens", write, noScope, createToken},
 		{"GET /v1/tokens/{id}", read, noScope, getToken},
@@ -93,7 +98,7 @@ func Handler(reg *registry.Registry) http.Handler {
 			c := call{ResponseWriter: w, Request: r, registry: reg}
 			err := c.authenticate(route.access)
 			if err == nil {
-				err = c.authorize(route, r.PathValue("name"))
+				err = c.authorize(route, r.PathValue("name"), r.PathValue("group"))
 			}
 			if err == nil {
 				err = c.readBody()
@@ -118,7 +123,7 @@ func Handler(reg *registry.Registry) http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if !reg.Healthy() {
-			http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
+			http.Error(w, "the database does not answer, or takes no writes", http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = io.WriteString(w, "ok\n")

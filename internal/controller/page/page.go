@@ -4,11 +4,11 @@ package page
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
 	"html/template"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -32,6 +32,8 @@ var (
 	layout = sync.OnceValue(func() *template.Template {
 		return template.Must(template.New("page").Funcs(template.FuncMap{
 			"tone":  tone,
+			"state": func(text string) status.State { return status.State(text) },
+			"parts": func(name string) []string { return strings.SplitAfter(status.Printable(name), "/") },
 			"text":  status.Printable,
 			"join":  strings.Join,
 			"clock": func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
@@ -40,16 +42,25 @@ var (
 	})
 )
 
+// count is how many nodes have one state, group or version.
 type count struct {
-	State status.State
+	Value string
 	Nodes int
 }
 
+func sortedCounts(counts map[string]int) (sorted []count) {
+	for _, value := range slices.Sorted(maps.Keys(counts)) {
+		sorted = append(sorted, count{value, counts[value]})
+	}
+	return sorted
+}
+
 type view struct {
-	Style  template.CSS
-	Filter string
-	Counts []count
-	Nodes  []registry.Summary
+	Style                  template.CSS
+	Filter, Group, Version string
+	// States counts the nodes of the chosen group and version, and the others count all.
+	States, Groups, Versions []count
+	Nodes                    []registry.Summary
 	// From is how many nodes that match come before those shown, and More how many after.
 	From, More int
 
@@ -62,6 +73,7 @@ type view struct {
 // Serve writes the page, with the nodes of a scope. If it returns an error, it has written nothing.
 func Serve(w http.ResponseWriter, r *http.Request, nodes *registry.Nodes, scope registry.Scope) error {
 	v := view{Style: template.CSS(style), Filter: r.URL.Query().Get("q"), Chosen: r.URL.Query().Get("node")}
+	v.Group, v.Version = r.URL.Query().Get("group"), r.URL.Query().Get("version")
 	if from, err := strconv.ParseUint(r.URL.Query().Get("from"), 10, 30); err == nil {
 		v.From = int(from)
 	}
@@ -87,30 +99,59 @@ func Serve(w http.ResponseWriter, r *http.Request, nodes *registry.Nodes, scope 
 
 // list puts first the nodes that need someone. It keeps only those that may be shown.
 func (v *view) list(r *http.Request, nodes *registry.Nodes, scope registry.Scope) error {
-	var byUrgency [4][]registry.Summary
-	counts, matching := map[status.State]int{}, 0
+	var byUrgency [fine + 1][]registry.Summary
+	states, groups, versions, matching := map[string]int{}, map[string]int{}, map[string]int{}, 0
 	err := nodes.Walk(r.Context(), registry.Query{Scope: scope}, func(node registry.Summary) bool {
-		counts[node.State]++
+		groups[node.Group]++
+		versions[node.AgentVersion]++
+		if v.Group != "" && node.Group != v.Group || v.Version != "" && node.AgentVersion != v.Version {
+			return true
+		}
+		states[string(node.State)]++
 		if !strings.Contains(node.Name, v.Filter) && string(node.State) != v.Filter {
 			return true
 		}
 		matching++
-		urgency := slices.Index([]string{"bad", "busy", "idle", "good"}, tone(node.State))
-		if len(node.Warnings) > 0 {
-			urgency = 0
-		}
-		if len(byUrgency[urgency]) < v.Next() {
-			byUrgency[urgency] = append(byUrgency[urgency], node)
+		if u := urgency(node); len(byUrgency[u]) < v.Next() {
+			byUrgency[u] = append(byUrgency[u], node)
 		}
 		return true
 	})
 	kept := slices.Concat(byUrgency[:]...)
 	v.Nodes, v.More = kept[min(v.From, len(kept)):min(v.Next(), len(kept))], max(matching-v.Next(), 0)
-	for state, n := range counts {
-		v.Counts = append(v.Counts, count{state, n})
-	}
-	slices.SortFunc(v.Counts, func(a, b count) int { return cmp.Compare(a.State, b.State) })
+	delete(groups, "")
+	delete(versions, "")
+	v.States, v.Groups, v.Versions = sortedCounts(states), sortedCounts(groups), sortedCounts(versions)
 	return err
+}
+
+// The order of the list. A pool loses machines all the time, so those that are lost come after those that are there and unwell.
+const (
+	failed = iota
+	degraded
+	warned
+	lost
+	busy
+	idle
+	fine
+)
+
+func urgency(node registry.Summary) int {
+	switch {
+	case node.State == status.Failed:
+		return failed
+	case node.State == status.Degraded:
+		return degraded
+	case len(node.Warnings) > 0:
+		return warned
+	case node.State == status.Lost:
+		return lost
+	case tone(node.State) == "busy":
+		return busy
+	case node.State == status.Ready:
+		return fine
+	}
+	return idle
 }
 
 // Next is the From of the following page.

@@ -2,9 +2,12 @@ package page_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"html"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,12 +26,12 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
 )
 
-var screenshot = flag.String("screenshot", "", "save a picture of the page in this PNG `file`")
+var screenshot = flag.String("screenshot", "", "save pictures of the page in this `folder`")
 
 const hostile = `<script>document.title="owned"</script><img src=x onerror="document.title='owned'">`
 
 // browse returns the document as Chromium has it once the page has loaded, and what it logged.
-func browse(t *testing.T, url string) (dom, log string) {
+func browse(t *testing.T, url, picture string) (dom, log string) {
 	t.Helper()
 	home := t.TempDir()
 	arguments := []string{
@@ -40,7 +43,7 @@ func browse(t *testing.T, url string) (dom, log string) {
 		arguments = append(arguments, "--no-sandbox")
 	}
 	if *screenshot != "" {
-		arguments = append(arguments, "--screenshot="+*screenshot)
+		arguments = append(arguments, "--screenshot="+filepath.Join(*screenshot, picture+".png"))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 2*controllertest.Timeout)
 	defer cancel()
@@ -69,6 +72,8 @@ func failedBoot(s *status.Status) {
 		{Name: "cloud-config/users", Condition: status.Condition{State: status.Done, Since: time.Unix(1, 0)}},
 		{Name: "cloud-config/packages", Condition: at(status.Done, 10), DurationMS: 9000},
 		{Name: "tools", Condition: at(status.Failed, 20), DurationMS: 10000, LogTail: []string{"E: Unable to locate package rustup", hostile}},
+		{Name: "cloud-config/ssh_authkey_fingerprints", Condition: at(status.Pending, 0)},
+		{Name: "install-the-build-toolchain-and-warm-the-caches", Condition: at(status.Pending, 0)},
 		{Name: "dotfiles", Condition: at(status.Pending, 0)},
 	}
 	s.Steps[2].Reason = "exit status 100"
@@ -91,13 +96,13 @@ func TestPageInChromium(t *testing.T) {
 	c.AwaitState("web-2", status.Lost)
 	c.Await("odd", "to report", func(node registry.Detail) bool { return node.Reason == hostile })
 
-	token := c.Token(api.TokenRequest{Kind: "api", ReadOnly: true}).Token
-	dom, log := browse(t, fmt.Sprintf("http://me:%s@%s/?node=dev-box", token, c.HTTP))
+	token := c.Token(api.TokenRequest{Kind: "api", Allow: []string{"logs"}}).Token
+	dom, log := browse(t, fmt.Sprintf("http://me:%s@%s/?node=dev-box", token, c.HTTP), "node")
 
 	text := html.UnescapeString(strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(dom, " ")), " "))
 	for _, want := range []string{
 		"dev-box · Landfall", "1 expected", "never connected", "web-2 lost", "web-1 ready", "step tools failed: exit status 100",
-		"came back as a different filesystem", "cloud-config/users done earlier boot", "E: Unable to locate package rustup " + hostile,
+		"came back as a different filesystem", "cloud-config/ users done earlier boot", "E: Unable to locate package rustup " + hostile,
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q is not in: %s", want, text)
@@ -114,5 +119,48 @@ func TestPageInChromium(t *testing.T) {
 	}
 	if strings.Contains(log, "Content Security Policy") {
 		t.Errorf("the page breaks its own policy:\n%s", log)
+	}
+}
+
+func TestListOfAPoolInChromium(t *testing.T) {
+	need.Program(t, "chromium")
+	c := controllertest.Start(t, controller.Config{})
+	runners, web := c.Members("ci", 0, 280), c.Members("web", 0, 20)
+	for _, m := range runners[:11] {
+		m.Stop()
+		c.AwaitState(m.Name, status.Lost)
+	}
+	web[7].Change(failedBoot)
+	web[9].Change(func(s *status.Status) {
+		s.AgentVersion, s.Warnings = "1.2.3+b1", []status.Warning{{Code: "step_failed", Message: "background step cache failed"}}
+	})
+	c.AwaitState("web-007", status.Failed)
+	c.Await("web-009", "to warn", func(node registry.Detail) bool { return len(node.Warnings) > 0 })
+
+	base := fmt.Sprintf("http://me:%s@%s/", c.Token(api.TokenRequest{Kind: "api", ReadOnly: true}).Token, c.HTTP)
+	rows := func(dom string) (names []string) {
+		for _, link := range regexp.MustCompile(`\?node=([\w-]+)`).FindAllStringSubmatch(dom, -1) {
+			names = append(names, link[1])
+		}
+		return names
+	}
+	dom, _ := browse(t, base, "list")
+	if names := rows(dom); len(names) != 300 || strings.Join(names[:3], " ") != "web-007 web-009 ci-000" || !strings.Contains(dom, "background step cache failed") {
+		t.Errorf("the list is %s", names)
+	}
+	versionLink := regexp.MustCompile(`href="(\?version=1[^"]*)"`).FindStringSubmatch(dom)[1]
+	for query, want := range map[string]int{"?group=web": 20, "?group=ci&q=lost": 11, html.UnescapeString(versionLink): 1} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, c.URL+"/"+query, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		response, err := c.Transport.RoundTrip(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, err := io.ReadAll(response.Body)
+		if err = errors.Join(err, response.Body.Close()); err != nil || len(rows(string(body))) != want {
+			t.Errorf("%s lists %s, %v", query, rows(string(body)), err)
+		}
 	}
 }

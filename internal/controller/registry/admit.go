@@ -43,6 +43,8 @@ type applicant struct {
 	rival *store.Node
 	// left is the replica of the tunnel that the node has given up, if that counts as open.
 	left string
+	// readyAfter is the time that its boot took, if that is news.
+	readyAfter time.Duration
 }
 
 // admit gives the applicant's session the right to speak for a node, or says why not.
@@ -113,8 +115,15 @@ func (ad *Admission) tryAdmit(ctx context.Context, a *applicant) (admitted *stor
 			a.rival = node
 			return errContested
 		}
-		return ad.assignSession(ctx, q, a, admitted)
+		if err := ad.assignSession(ctx, q, a, admitted); err != nil || !joins {
+			return err
+		}
+		admitted, err = q.Node(ctx, a.claim.name) // with the configuration of the group that it has joined
+		return err
 	})
+	if err == nil {
+		ad.metrics.observeReady(admitted.Group, a.readyAfter)
+	}
 	if a.left != "" {
 		ad.mu.Lock()
 		defer ad.mu.Unlock()
@@ -179,7 +188,7 @@ func (ad *Admission) join(ctx context.Context, q store.Queries, c claim, node *s
 }
 
 // assignSession makes the applicant's session the only one that may report for the node.
-func (ad *Admission) assignSession(ctx context.Context, q store.Queries, a *applicant, node *store.Node) error {
+func (ad *Admission) assignSession(ctx context.Context, q store.Queries, a *applicant, node *store.Node) (err error) {
 	now := ad.now()
 	if ad.connected(node) && node.Session == a.hello.Previous {
 		// Told later, and once: all the nodes of a dead replica would queue here for its row.
@@ -205,10 +214,11 @@ func (ad *Admission) assignSession(ctx context.Context, q store.Queries, a *appl
 		node.Refusal = nil
 	}
 	if unchanged {
-		node.LastSeen = now
+		node.LastSeen, node.Warnings = now, firstWarnings(current)
 		return q.PutNode(ctx, node)
 	}
-	return record(ctx, q, node, update{status: &current, heard: now, bootedAt: a.hello.BootedAt})
+	a.readyAfter, err = record(ctx, q, node, update{status: &current, heard: now, bootedAt: a.hello.BootedAt})
+	return err
 }
 
 // contest returns nil if the tunnel in the applicant's way is dead. A node gives up

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"sync"
@@ -11,16 +12,22 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
-// upkeepsPerOffer paces the offers of a configuration that a node has not taken.
-const upkeepsPerOffer = 15
+const (
+	// upkeepsPerOffer paces the offers of a configuration that a node has not taken.
+	upkeepsPerOffer = 15
+	// maxDeliveryTurns leaves the database to others too.
+	maxDeliveryTurns = 4
+)
 
-// delivery is how a session stands with its node's configuration. Each string is a
-// digest, and empty for no configuration.
+// delivery is how a session stands with its node's configuration.
 type delivery struct {
 	mu                     sync.Mutex
 	allowed, open, running bool
-	wanted, reported       string
-	// taken is what the node last accepted on this tunnel. Its status may lag behind.
+	// wanted is the sources of what the node is due, and reported the digest in its status.
+	wanted, reported string
+	// earlier is what the node took before this tunnel.
+	earlier store.Delivery
+	// taken is the sources of what it last accepted on this tunnel. Its status may lag behind.
 	taken *string
 	// again offers once more what was not taken.
 	again *time.Timer
@@ -29,12 +36,16 @@ type delivery struct {
 func (d *delivery) begin(node *store.Node) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.allowed, d.wanted, d.reported = slices.Contains(node.Allow, tunnel.AllowConfig), node.Config, node.ReportedConfig
+	d.allowed, d.earlier = slices.Contains(node.Allow, tunnel.AllowConfig), node.Delivered
+	d.wanted, d.reported = node.ConfigSources(), node.ReportedConfig
 }
 
 func (d *delivery) due() bool {
-	if d.taken != nil {
+	switch {
+	case d.taken != nil:
 		return *d.taken != d.wanted
+	case d.earlier.Sources == d.wanted:
+		return d.reported != d.earlier.Digest
 	}
 	return d.reported != d.wanted
 }
@@ -77,13 +88,10 @@ func (cs *Configs) offerAfter(s *session, change func(*delivery) bool) {
 }
 
 func (cs *Configs) offer(ctx context.Context, s *session, wanted string) {
-	config, err := cs.storedConfig(ctx, s.grant.Node)
-	if err == nil {
-		err = cs.deliverConfig(ctx, s, config)
-	}
+	sources, err := cs.deliver(ctx, s)
 	cs.offerAfter(s, func(d *delivery) bool {
 		if d.running = false; err == nil {
-			d.taken = &config.Digest
+			d.taken = &sources
 		}
 		if d.open && d.due() {
 			d.again = time.AfterFunc(upkeepsPerOffer*cs.options.Upkeep, func() { cs.offerAfter(s, func(*delivery) bool { return true }) })
@@ -92,35 +100,74 @@ func (cs *Configs) offer(ctx context.Context, s *session, wanted string) {
 	})
 }
 
-// deliverConfig records the node's refusal, or that there is none any more.
-func (cs *Configs) deliverConfig(ctx context.Context, s *session, config store.Config) error {
+// deliver sends a node what it is due, and records that it took that, or why not.
+func (cs *Configs) deliver(ctx context.Context, s *session) (sources string, err error) {
+	group, own, err := cs.readDue(ctx, s.grant.Node)
+	if err != nil {
+		return "", err
+	}
+	sources = store.ConfigSources(group.Digest, own.Digest)
+	request := tunnel.Request{Op: tunnel.OpConfig, Who: own.SetBy}
+	if group.SetAt.After(own.SetAt) {
+		request.Who = group.SetBy
+	}
+	text, refusal := mergeConfigs(group.Text, own.Text)
+	if request.Config = []byte(text); refusal == nil {
+		refusal = send(ctx, s, request)
+	}
+	if code := tunnel.CodeOf(refusal); refusal != nil && (code == "" || code == tunnel.CodeNotConnected || code == tunnel.CodeMoving) {
+		return "", refusal
+	}
+	defer cs.takeTurn()()
+	err = cs.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		switch {
+		case node == nil || node.Session != s.id:
+			return nil
+		case refusal == nil:
+			node.ConfigRefusal, node.Delivered = nil, store.Delivery{Sources: sources, Digest: configDigest(text)}
+		case node.ConfigRefusal == nil || node.ConfigRefusal.Sources != sources:
+			node.ConfigRefusal = &store.ConfigRefusal{Sources: sources, At: cs.now()}
+		}
+		if refusal != nil {
+			node.ConfigRefusal.Reason = tunnel.Clip(refusal.Error(), 1000)
+		}
+		return q.PutNode(ctx, node)
+	})
+	if err != nil && ctx.Err() == nil {
+		cs.log.Warn("cannot record what a node said of its configuration", "node", s.grant.Node, "error", err)
+	}
+	return sources, errors.Join(refusal, err)
+}
+
+// takeTurn needs no context: each holder is bounded by one.
+func (cs *Configs) takeTurn() (end func()) {
+	cs.turns <- struct{}{}
+	return func() { <-cs.turns }
+}
+
+func (cs *Configs) readDue(ctx context.Context, name string) (group, own store.Config, err error) {
+	defer cs.takeTurn()()
+	ctx, cancel := context.WithTimeout(ctx, databaseTimeout)
+	defer cancel()
+	node, err := cs.find(ctx, name)
+	if err == nil {
+		group, err = groupConfigOf(ctx, cs.store.Queries, node)
+	}
+	if err == nil && node.OwnConfig != "" {
+		own, err = ownConfig(ctx, cs.store.Queries, name)
+	}
+	return group, own, err
+}
+
+func send(ctx context.Context, s *session, request tunnel.Request) error {
 	conn, err := s.mux.Open()
 	if err != nil {
 		return err
 	}
 	opening, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	if err = ask(opening, conn, tunnel.Request{Op: tunnel.OpConfig, Who: config.SetBy, Config: []byte(config.Text)}); err == nil {
-		err = Collect(ctx, conn, io.Discard)
-	}
-	if code := tunnel.CodeOf(err); err != nil && (code == "" || code == tunnel.CodeNotConnected || code == tunnel.CodeMoving) {
+	if err := ask(opening, conn, request); err != nil {
 		return err
 	}
-	recordErr := cs.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
-		if node == nil || node.Session != s.id {
-			return nil
-		}
-		earlier := node.ConfigRefusal
-		if node.ConfigRefusal = nil; err != nil {
-			node.ConfigRefusal = &store.ConfigRefusal{Digest: config.Digest, At: cs.now(), Reason: tunnel.Clip(err.Error(), 1000)}
-			if earlier != nil && earlier.Digest == config.Digest {
-				node.ConfigRefusal.At = earlier.At
-			}
-		}
-		return q.PutNode(ctx, node)
-	})
-	if recordErr != nil && ctx.Err() == nil {
-		cs.log.Warn("cannot record what a node said of its configuration", "node", s.grant.Node, "error", recordErr)
-	}
-	return err
+	return Collect(ctx, conn, io.Discard)
 }

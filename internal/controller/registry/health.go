@@ -26,6 +26,15 @@ func (h *health) Healthy() bool {
 	return !h.since.IsZero()
 }
 
+func (h *health) healthyFor() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.since.IsZero() {
+		return 0
+	}
+	return time.Since(h.since)
+}
+
 func (h *health) setHealth(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

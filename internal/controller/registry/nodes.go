@@ -19,6 +19,7 @@ type Query struct {
 	// Names has patterns as in a Scope, and States any number of states.
 	Names  string
 	States []string
+	Group  string
 	// After and Limit cut a page: After is the last name of the page before.
 	After string
 	Limit int
@@ -38,7 +39,7 @@ func (n *Nodes) Walk(ctx context.Context, query Query, visit func(Summary) bool)
 		return err
 	}
 	return n.eachNode(ctx, query.After, func(node *store.Node) bool {
-		if !query.Scope.Covers(node.Name) || (query.Names != "" && !matches(query.Names, node.Name)) {
+		if !query.Scope.Covers(node.Name) || (query.Group != "" && node.Group != query.Group) || (query.Names != "" && !matches(query.Names, node.Name)) {
 			return true
 		}
 		summary := summarize(node, n.connected(node), n.now())
@@ -71,7 +72,7 @@ func (n *Nodes) Get(ctx context.Context, name string) (Detail, error) {
 	if err != nil {
 		return Detail{}, err
 	}
-	return detail(node, summarize(node, n.connected(node), n.now()), boot), nil
+	return detail(node, summarize(node, n.connected(node), n.now()), boot, n.now()), nil
 }
 
 // Boots returns a node's recent boots, latest first.

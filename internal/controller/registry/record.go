@@ -20,6 +20,7 @@ import (
 const (
 	maxSaves     = 4
 	maxEvents    = 40
+	maxWarnings  = 8
 	maxHomes     = 32
 	maxAddresses = 16
 )
@@ -99,26 +100,38 @@ func (t *Tunnels) save(ctx context.Context) error {
 }
 
 func (t *Tunnels) saveOne(ctx context.Context, s *session, u update) error {
-	return t.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {
+	var group string
+	var readyAfter time.Duration
+	err := t.editNode(ctx, s.grant.Node, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) (err error) {
 		if node == nil || node.Session != s.id {
 			return nil // a later tunnel has spoken, and this one's news is old
 		}
-		return record(ctx, q, node, u)
+		group = node.Group
+		readyAfter, err = record(ctx, q, node, u)
+		return err
 	})
+	if err == nil {
+		t.metrics.observeReady(group, readyAfter)
+	}
+	return err
 }
 
-// record applies an update to a node and to its current boot.
-func record(ctx context.Context, q store.Queries, node *store.Node, u update) error {
+// record applies an update to a node and to its current boot. It returns the time from
+// power-on to ready, the first time that a boot has one.
+func record(ctx context.Context, q store.Queries, node *store.Node, u update) (readyAfter time.Duration, err error) {
 	boot, err := q.Boot(ctx, node.Name, node.BootID)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	boot = cmp.Or(boot, &store.Boot{ID: node.BootID, BootedAt: u.bootedAt})
-	u.applyTo(node, boot)
-	if err := q.PutBoot(ctx, node.Name, boot); err != nil {
-		return err
+	if u.applyTo(node, boot); boot.ReadyAfterMS == 0 {
+		boot.ReadyAfterMS = boot.Status.ReadyAfterMS
+		readyAfter = time.Duration(boot.ReadyAfterMS) * time.Millisecond
 	}
-	return q.PutNode(ctx, node)
+	if err := q.PutBoot(ctx, node.Name, boot); err != nil {
+		return 0, err
+	}
+	return readyAfter, q.PutNode(ctx, node)
 }
 
 func (u update) applyTo(node *store.Node, boot *store.Boot) {
@@ -126,6 +139,11 @@ func (u update) applyTo(node *store.Node, boot *store.Boot) {
 	if s := u.status; s != nil {
 		boot.Status, node.StatusDigest = *s, digestOf(*s)
 		node.Goodbye, node.AgentVersion = false, storable(s.AgentVersion)
+		if node.Warnings = firstWarnings(*s); s.State != status.Draining {
+			node.BeforeDrain = status.Condition{}
+		} else if node.Reported.State != status.Draining {
+			node.BeforeDrain = node.Reported
+		}
 		node.Reported = status.Condition{State: status.State(storable(string(s.State))), Since: s.Since, Code: storable(s.Code), Reason: tunnel.Clip(s.Reason, 1000)}
 		node.ReportedConfig, node.Addresses = storable(s.ConfigDigest), nil
 		for _, address := range s.Addresses[:min(len(s.Addresses), maxAddresses)] {
@@ -144,6 +162,14 @@ func (u update) applyTo(node *store.Node, boot *store.Boot) {
 			addEvent(boot, status.Condition{State: status.Lost}, u.heard)
 		}
 	}
+}
+
+// firstWarnings returns as much of a node's warnings as a list has room for.
+func firstWarnings(s status.Status) (kept []status.Warning) {
+	for _, warning := range s.Warnings[:min(len(s.Warnings), maxWarnings)] {
+		kept = append(kept, status.Warning{Code: storable(warning.Code), Message: tunnel.Clip(warning.Message, 500)})
+	}
+	return kept
 }
 
 func digestOf(s status.Status) string {

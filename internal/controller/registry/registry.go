@@ -51,8 +51,10 @@ type Options struct {
 	CertificateLifetime time.Duration
 	// Upkeep is how often the replica renews its lease and looks for what others have changed.
 	Upkeep time.Duration
-	Log    *slog.Logger
-	Now    func() time.Time
+	// Webhook is the URL, if any, that is told of nodes that get into trouble or out of it.
+	Webhook string
+	Log     *slog.Logger
+	Now     func() time.Time
 }
 
 // Registry is one replica's view of the fleet, in parts that each have one job. Without
@@ -88,7 +90,7 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 		return nil, err
 	}
 	shared := newReplica(db, ca, options)
-	r := &Registry{replica: shared, Nodes: &Nodes{shared}, Configs: &Configs{replica: shared}, Relay: &Relay{replica: shared}}
+	r := &Registry{replica: shared, Nodes: &Nodes{shared}, Configs: &Configs{replica: shared, turns: make(chan struct{}, maxDeliveryTurns)}, Relay: &Relay{replica: shared}}
 	r.Tokens = &Tokens{replica: shared, slowLane: make(chan struct{}, 1)}
 	r.Admission = &Admission{replica: shared, tokens: r.Tokens, relay: r.Relay, turns: make(chan struct{}, maxAdmissions), left: map[string]int{}}
 	r.Tunnels = &Tunnels{
@@ -118,6 +120,12 @@ func (r *Registry) Serve(ctx context.Context, listener net.Listener, started fun
 	var loops sync.WaitGroup
 	loops.Go(func() { r.upkeepLoop(ctx) })
 	loops.Go(func() { r.Tunnels.saveLoop(ctx) })
+	loops.Go(func() { r.Configs.rolloutLoop(ctx) })
+	if r.options.Webhook != "" {
+		al := &alerts{replica: r.replica, queued: make(chan struct{}, 1)}
+		loops.Go(func() { al.watchLoop(ctx) })
+		loops.Go(func() { al.sendLoop(ctx) })
+	}
 	loops.Go(func() {
 		<-ctx.Done()
 		_ = listener.Close()

@@ -121,3 +121,9 @@ func (r *replica) audit(who, action string, details ...any) {
 func (r *replica) connected(node *store.Node) bool {
 	return node.Replica == r.id || node.Lease.Live
 }
+
+// mayReturn reports whether a node is away, and has not had time to find a controller since it
+// was last seen, or since this replica has been there to be found.
+func (r *replica) mayReturn(node *store.Node) bool {
+	return !r.connected(node) && min(r.now().Sub(lastSeen(node)), r.healthyFor()) < upkeepsPerSweep*r.options.Upkeep
+}

@@ -25,6 +25,13 @@ func (s Scope) Limited() bool { return s.Nodes != "" }
 // Covers reports whether a node of this name may be seen, whether or not there is one.
 func (s Scope) Covers(name string) bool { return !s.Limited() || matches(s.Nodes, name) }
 
+// CoversGroup reports whether every name that a group's member can have is covered.
+func (s Scope) CoversGroup(group string) bool {
+	return !s.Limited() || slices.ContainsFunc(strings.Split(s.Nodes, ","), func(pattern string) bool {
+		return strings.HasSuffix(pattern, "*") && matches(pattern, group+"-")
+	})
+}
+
 // Allows reports whether the operations under a word of an allow list may be asked for.
 func (s Scope) Allows(word string) bool {
 	return !s.ReadOnly && (!s.Limited() || slices.Contains(s.Allow, word))

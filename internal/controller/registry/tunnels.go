@@ -90,7 +90,7 @@ func (t *Tunnels) reconcile(held map[*session]bool, holdings []store.Holding) {
 	for _, holding := range holdings {
 		if s := t.sessions[holding.Session]; s != nil {
 			delete(held, s)
-			t.configs.want(s, holding.Config)
+			t.configs.want(s, holding.ConfigSources)
 			continue
 		}
 		orphan := &session{id: holding.Session, grant: authority.Grant{Node: holding.Node}}

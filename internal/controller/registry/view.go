@@ -15,6 +15,8 @@ const (
 	// A machine that is refused tries again within 30 s, for as long as it runs.
 	refusalFreshFor = 2 * time.Minute
 	homeWarningFor  = 7 * 24 * time.Hour
+
+	codeControllerGone = "controller_gone"
 )
 
 // States lists those that a node of this release can be in.
@@ -44,7 +46,7 @@ type Summary struct {
 	InstanceID   string   `json:"instance_id"`
 	AgentVersion string   `json:"agent_version"`
 	Addresses    []string `json:"addresses,omitempty"`
-	// Warnings are the controller's own, without the node's.
+	// Warnings are the controller's, and the first few of the node's own while it is connected.
 	Warnings []status.Warning `json:"warnings"`
 }
 
@@ -69,10 +71,7 @@ func summarize(node *store.Node, connected bool, now time.Time) Summary {
 		Addresses:    node.Addresses,
 		InstanceID:   node.InstanceID,
 		AgentVersion: node.AgentVersion,
-		Warnings:     warnings(node, now),
-	}
-	if node.Applicant != nil && connected {
-		summary.Warnings = append(summary.Warnings, status.Warning{Code: tunnel.CodeNotInBackup, Message: applicantReason(node)})
+		Warnings:     warnings(node, connected, now),
 	}
 	seen := lastSeen(node)
 	if !seen.IsZero() {
@@ -88,13 +87,16 @@ func summarize(node *store.Node, connected bool, now time.Time) Summary {
 	case connected:
 		summary.Condition = withConfig(node)
 		summary.Reason = forOperator(node, summary.Reason)
+		for _, warning := range node.Warnings {
+			summary.Warnings = append(summary.Warnings, status.Warning{Code: warning.Code, Message: forOperator(node, warning.Message)})
+		}
 		return summary
 	case node.ConnectedAt.IsZero():
 		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: "silent", Reason: "it has not connected since it was readmitted"}
 	case node.Goodbye:
-		summary.Condition = status.Condition{State: status.Stopped, Since: seen, Code: "shut_down", Reason: "the machine shut down when it was " + lastReport(node)}
+		summary.Condition = status.Condition{State: status.Stopped, Since: seen, Code: "shut_down", Reason: shutdownReason(node)}
 	case node.Replica != "":
-		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: "controller_gone",
+		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: codeControllerGone,
 			Reason: "its controller went away and it has not come back to another; it was " + lastReport(node)}
 	default:
 		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: "silent", Reason: "its tunnel ended with no goodbye; it was " + lastReport(node)}
@@ -107,11 +109,25 @@ func summarize(node *store.Node, connected bool, now time.Time) Summary {
 	return summary
 }
 
-func lastReport(node *store.Node) string {
-	if node.Reported.Reason == "" {
-		return string(node.Reported.State)
+// shutdownReason passes over the draining that is part of every shutdown, and names only one that was asked for.
+func shutdownReason(node *store.Node) string {
+	asked := node.Drain != nil && !node.Drain.Ended && node.Drain.Session == node.Session
+	switch {
+	case node.Reported.State != status.Draining || asked:
+		return "the machine shut down when it was " + lastReport(node)
+	case node.BeforeDrain.State == "":
+		return "the machine shut down"
 	}
-	return fmt.Sprintf("%s (%s)", node.Reported.State, node.Reported.Reason)
+	return "the machine shut down when it was " + inWords(node.BeforeDrain)
+}
+
+func lastReport(node *store.Node) string { return inWords(node.Reported) }
+
+func inWords(c status.Condition) string {
+	if c.Reason == "" {
+		return string(c.State)
+	}
+	return fmt.Sprintf("%s (%s)", c.State, c.Reason)
 }
 
 func expectation(node *store.Node, connected bool, now time.Time) status.Condition {
@@ -133,7 +149,8 @@ func expectation(node *store.Node, connected bool, now time.Time) status.Conditi
 	return c
 }
 
-func warnings(node *store.Node, now time.Time) []status.Warning {
+// warnings are those that the controller finds.
+func warnings(node *store.Node, connected bool, now time.Time) []status.Warning {
 	found := []status.Warning{}
 	if refusal := node.Refusal; refusal != nil && now.Sub(refusal.At) < refusalFreshFor {
 		switch refusal.Code {
@@ -150,11 +167,14 @@ func warnings(node *store.Node, now time.Time) []status.Warning {
 				path, home.ChangedAt.Format(time.RFC3339), home.Former, home.UUID)})
 		}
 	}
+	if node.Applicant != nil && connected {
+		found = append(found, status.Warning{Code: tunnel.CodeNotInBackup, Message: applicantReason(node)})
+	}
 	return found
 }
 
 // detail joins a summary to the node's last report. boot may be nil.
-func detail(node *store.Node, summary Summary, boot *store.Boot) Detail {
+func detail(node *store.Node, summary Summary, boot *store.Boot, now time.Time) Detail {
 	d := Detail{Presence: summary.Presence, Allow: append([]string{}, node.Allow...)}
 	// What an earlier machine did says nothing about the one that is expected.
 	if boot != nil && summary.State != status.Expected {
@@ -165,7 +185,7 @@ func detail(node *store.Node, summary Summary, boot *store.Boot) Detail {
 	d.Volumes = append([]status.Volume{}, d.Volumes...)
 	d.Steps = append([]status.Step{}, d.Steps...)
 	d.Checks = append([]status.Check{}, d.Checks...)
-	d.Warnings = append(summary.Warnings, d.Warnings...)
+	d.Warnings = append(warnings(node, summary.Connected, now), d.Warnings...)
 	d.Controller = status.Controller{Condition: status.Condition{State: status.None, Since: summary.Since}}
 	if summary.Connected {
 		d.Controller = status.Controller{Condition: status.Condition{State: status.Connected, Since: node.ConnectedAt}, Address: node.Lease.Address}

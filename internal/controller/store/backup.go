@@ -58,6 +58,11 @@ func tables() []table {
 		{"nodes", "name token_id session replica record", "last_seen forget_after_ms", ""},
 		{"boots", "node id record", "serial", ""},
 		{"configs", "node digest set_by content", "set_at", ""},
+		{"group_configs", "name digest next_digest record", "changed_at", "rolling"},
+		{"turns", "node group_name", "began_at", "passed"},
+		{"alarms", "node group_name state", "", ""},
+		{"alerts", "body", "serial created_at", ""},
+		{"duties", "name replica", "", ""},
 		{"restores", "", "backed_up_at restored_at", ""},
 	}
 }

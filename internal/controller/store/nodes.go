@@ -26,9 +26,14 @@ type Node struct {
 	ForgetAfter time.Duration `json:"-"`
 	// Lease is Replica's. It is read with the node, and never written with it.
 	Lease Lease `json:"-"`
-	// Config is the digest of the node's Config, and ConfigSetAt its time. They too are only read.
+	// Config is the digest of the text that the node is due, since ConfigSetAt. It is made of those
+	// with the digests GroupConfig and OwnConfig. Until a merged text has been Delivered, Config is
+	// a value that no text has. These and Turn are also only read.
 	Config      string    `json:"-"`
 	ConfigSetAt time.Time `json:"-"`
+	GroupConfig string    `json:"-"`
+	OwnConfig   string    `json:"-"`
+	Turn        Turn      `json:"-"`
 
 	Group string `json:"group,omitempty"`
 	// Key is the fingerprint of the machine's key.
@@ -45,7 +50,11 @@ type Node struct {
 	Reported     status.Condition `json:"reported,omitzero"`
 	Goodbye      bool             `json:"goodbye,omitempty"`
 	Addresses    []string         `json:"addresses,omitempty"`
-	// StatusDigest is of the status in the boot with BootID. A replica that does not know it drops it.
+	// Warnings are the first few of the node's own.
+	Warnings []status.Warning `json:"warnings,omitempty"`
+	// BeforeDrain is what it reported before it was draining, as it is during any shutdown.
+	BeforeDrain status.Condition `json:"before_drain,omitzero"`
+	// StatusDigest is of the status in the boot with BootID.
 	StatusDigest string `json:"status_digest,omitempty"`
 
 	// CA is the fingerprint that the machine trusts. Empty means the first CA's.
@@ -56,6 +65,7 @@ type Node struct {
 	// ReportedConfig is the digest of the configuration that Reported answers for.
 	ReportedConfig string         `json:"reported_config,omitempty"`
 	ConfigRefusal  *ConfigRefusal `json:"config_refusal,omitempty"`
+	Delivered      Delivery       `json:"delivered,omitzero"`
 	// Drain is the latest that was asked for.
 	Drain *Drain `json:"drain,omitempty"`
 	// Applicant waits for an operator to readmit it.
@@ -89,11 +99,12 @@ type Incident struct {
 	Reason string    `json:"reason"`
 }
 
-// ConfigRefusal is why a node did not take the configuration with a digest.
+// ConfigRefusal is why a node did not take a configuration.
 type ConfigRefusal struct {
-	Digest string    `json:"digest"`
-	At     time.Time `json:"at"`
-	Reason string    `json:"reason"`
+	// Sources is as from ConfigSources.
+	Sources string    `json:"digest"`
+	At      time.Time `json:"at"`
+	Reason  string    `json:"reason"`
 }
 
 // Drain is a drain that a node has accepted.
@@ -129,28 +140,35 @@ type Boot struct {
 	ID string `json:"id"`
 	// BootedAt, like the times in Status, is by the node's clock.
 	BootedAt time.Time `json:"booted_at,omitzero"`
+	// ReadyAfterMS is the first time from power-on to ready that a Status gave.
+	ReadyAfterMS int64 `json:"ready_after_ms,omitempty"`
 	// Events are by the controller's clock, oldest first.
 	Events []status.Condition `json:"events"`
 	Status status.Status      `json:"status"`
 }
 
-const nodesWithLeases = ` FROM nodes n LEFT JOIN replicas r ON r.id = n.replica LEFT JOIN configs c ON c.node = n.name `
+const nodesWithLeases = ` FROM nodes n LEFT JOIN replicas r ON r.id = n.replica ` + withConfigs
 
 func (q Queries) selectNodes(ctx context.Context, clause string, args ...any) ([]Node, error) {
-	return list(ctx, q, scanNode, `SELECT n.name, n.token_id, n.session, n.replica, n.last_seen, n.forget_after_ms, n.record, COALESCE(c.digest, ''), COALESCE(c.set_at, 0),
+	return list(ctx, q, scanNode, `SELECT n.name, n.token_id, n.session, n.replica, n.last_seen, n.forget_after_ms, n.record,`+dueConfigs+`,
+		COALESCE(c.set_at, 0), COALESCE(g.changed_at, 0), COALESCE(u.began_at, 0), COALESCE(u.passed, FALSE),
 		COALESCE(r.address, ''), COALESCE(r.seen_at, 0), COALESCE(r.expires_at, 0) > `+q.now+nodesWithLeases+clause, args...)
 }
 
 func scanNode(columns row, n *Node) error {
-	var lastSeen, forgetAfter, leaseSeen, configSet int64
+	var lastSeen, forgetAfter, leaseSeen, ownSet, groupSet, turnBegan int64
 	var record []byte
-	if err := columns.Scan(&n.Name, &n.TokenID, &n.Session, &n.Replica, &lastSeen, &forgetAfter, &record, &n.Config, &configSet, &n.Lease.Address, &leaseSeen, &n.Lease.Live); err != nil {
+	if err := columns.Scan(&n.Name, &n.TokenID, &n.Session, &n.Replica, &lastSeen, &forgetAfter, &record, &n.GroupConfig, &n.OwnConfig,
+		&ownSet, &groupSet, &turnBegan, &n.Turn.Passed, &n.Lease.Address, &leaseSeen, &n.Lease.Live); err != nil {
 		return err
 	}
 	n.LastSeen, n.ForgetAfter, n.Lease.SeenAt = fromMillis(lastSeen), time.Duration(forgetAfter)*time.Millisecond, fromMillis(leaseSeen)
-	n.ConfigSetAt = fromMillis(configSet)
+	n.ConfigSetAt, n.Turn.BeganAt = fromMillis(max(ownSet, groupSet, turnBegan)), fromMillis(turnBegan)
 	if err := json.Unmarshal(record, n); err != nil {
 		return fmt.Errorf("the record of node %s is damaged: %w", n.Name, err)
+	}
+	if n.Config = n.ConfigSources(); n.Config == n.Delivered.Sources {
+		n.Config = n.Delivered.Digest
 	}
 	return nil
 }
@@ -182,9 +200,12 @@ func (q Queries) PutNode(ctx context.Context, n *Node) error {
 		n.Name, n.TokenID, n.Session, n.Replica, toMillis(n.LastSeen), n.ForgetAfter.Milliseconds(), string(record))
 }
 
-// DeleteNode deletes a node, its boots and its configuration.
+// DeleteNode deletes a node, its boots, its configuration and its turn.
 func (q Queries) DeleteNode(ctx context.Context, name string) error {
 	if err := q.exec(ctx, `DELETE FROM boots WHERE node = $1`, name); err != nil {
+		return err
+	}
+	if err := q.exec(ctx, `DELETE FROM turns WHERE node = $1`, name); err != nil {
 		return err
 	}
 	if err := q.DeleteConfig(ctx, name); err != nil {
