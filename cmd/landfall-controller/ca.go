@@ -35,7 +35,7 @@ func newCACommand(t *target) *cobra.Command {
 	retire := command("retire", "Delete the key of every CA but the newest", func(client *api.Client, ctx context.Context) (registry.CAStatus, error) {
 		return client.RetireCA(ctx, force)
 	})
-	retire.Flags().BoolVar(&force, "force", false, "even if some nodes have not moved; those whose agents cannot follow will need new tokens")
+	retire.Flags().BoolVar(&force, "force", false, "even if some nodes have not moved; they do when they return")
 	return group("ca", "Replace the CA without cutting off a node",
 		`Replace the CA without cutting off a node: rotate, see with status that the nodes have
 moved, and retire the old one.`,
@@ -63,11 +63,7 @@ func printCAs(out io.Writer, found registry.CAStatus) error {
 		rows = append(rows, []string{`"landfall-controller ca retire" ends the rotation.`})
 	}
 	for _, node := range found.NotMoved {
-		why := "it moves as soon as it is connected"
-		if !node.FollowsRotation {
-			why = "its agent was too old to follow when it last connected; upgrade the agent"
-		}
-		rows = append(rows, []string{node.Name, string(node.State), why})
+		rows = append(rows, []string{node.Name, string(node.State), "it moves as soon as it is connected"})
 	}
 	return printTable(out, rows)
 }

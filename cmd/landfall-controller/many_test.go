@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/api"
 	"github.com/landfall-agent/landfall/internal/controller/registry"
@@ -90,4 +91,23 @@ func TestRolloutCommands(t *testing.T) {
 	lc.want(0, "config clear --group ci")
 	lc.want(0, "wait --group ci")
 	lc.want(1, "config show --group ci", "holds no configuration")
+}
+
+func TestWaitPassesOverOnlyMembersThatAreAway(t *testing.T) {
+	now := time.Now()
+	for code, want := range map[string]bool{"silent": true, registry.CodeControllerGone: false} {
+		view := fleetView{pool: true, nodes: []registry.Summary{
+			{Condition: status.Condition{State: status.Ready}}, {Condition: status.Condition{State: status.Lost, Code: code, Since: now.Add(-time.Hour)}},
+		}}
+		if _, over, line := view.verdict(now, now); over != want {
+			t.Errorf("%s: over is %t: %s", code, over, line)
+		}
+		if exit, over, line := view.verdict(now, now.Add(2*awayAfter)); !over || exit != 0 {
+			t.Errorf("%s: later it gave %d: %s", code, exit, line)
+		}
+		view.nodes = view.nodes[1:]
+		if _, over, _ := view.verdict(now, now.Add(time.Hour)); over {
+			t.Errorf("%s: a group with no one there passes", code)
+		}
+	}
 }

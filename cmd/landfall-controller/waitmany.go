@@ -31,12 +31,16 @@ type fleetView struct {
 }
 
 // verdict returns the exit code as things stand, whether waiting is over, and a line that says why.
-func (v fleetView) verdict(now time.Time) (code int, over bool, line string) {
+func (v fleetView) verdict(began, now time.Time) (code int, over bool, line string) {
 	counts := map[status.State]int{}
 	var present, awaited []registry.Summary
 	for _, node := range v.nodes {
 		counts[node.State]++
-		if v.pool && (node.State == status.Stopped || node.State == status.Lost && now.Sub(node.Since) > awayAfter) {
+		away := now.Sub(node.Since)
+		if node.Code == registry.CodeControllerGone {
+			away = min(away, now.Sub(began)) // the controller may have only just come back
+		}
+		if v.pool && (node.State == status.Stopped || node.State == status.Lost && away > awayAfter) {
 			continue
 		}
 		if present = append(present, node); !node.State.Settled() {
@@ -84,13 +88,14 @@ func (s *selection) look(ctx context.Context, client *api.Client, words []string
 
 // waitForMany asks for the whole list each time, so that it costs one request however many nodes there are.
 func (s *selection) waitForMany(cmd *cobra.Command, client *api.Client, words []string, timeout time.Duration, asJSON bool) error {
-	deadline := time.Now().Add(timeout)
+	began := time.Now()
+	deadline := began.Add(timeout)
 	ctx, cancel := context.WithDeadline(cmd.Context(), deadline.Add(lastAnswerGrace))
 	defer cancel()
 	pause := retry.Backoff{First: retryPause, Max: progressEvery}
 	for said := ""; ; {
 		view, err := s.look(ctx, client, words)
-		code, over, line := view.verdict(time.Now())
+		code, over, line := view.verdict(began, time.Now())
 		if err != nil {
 			if !api.Transient(err) {
 				return err

@@ -3,6 +3,7 @@ package controller_test
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -112,5 +113,35 @@ func TestMetricsAndRulesPassPromtool(t *testing.T) {
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("promtool %s: %v\n%s", line, err, out)
 		}
+	}
+}
+
+func TestLongOutageNeitherAlertsNorHurriesARollout(t *testing.T) {
+	t.Parallel()
+	bodies := make(chan string, 100)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		bodies <- string(body)
+	}))
+	t.Cleanup(hook.Close)
+	c := controllertest.Start(t, controller.Config{Options: registry.Options{Webhook: hook.URL, Upkeep: 500 * time.Millisecond}})
+	members := c.Members("ci", 0, 3)
+	c.Stop()
+	for _, m := range members {
+		m.Stop()
+	}
+	c.Clock.Advance(10 * time.Minute)
+	c.Restart()
+	if config := setForGroup(t, c, "broken", false); config.State != registry.RolloutRolling {
+		t.Errorf("with no member back yet it is %s", config.State)
+	}
+	time.Sleep(2 * c.Config.Upkeep) // in which the controller has looked at them all as lost
+	for _, m := range members {
+		m.Options.Addresses = []string{c.Address}
+		m.Boot()
+	}
+	awaitRollout(t, c, registry.RolloutHalted)
+	if wantText(t, <-bodies, `"state":"failed"`); len(givenTo(members, "broken")) != 1 {
+		t.Errorf("it reached %s", givenTo(members, "broken"))
 	}
 }

@@ -142,13 +142,29 @@ func TestPrefixThatNginxKeepsAndItsMistakes(t *testing.T) {
 		location /login/ { return 200 "please log in"; }`, c)
 	base := "http://" + nginx.Address
 	boot := func(name, path string) *controllertest.Machine {
-		return c.Machine(uplink.Options{Token: c.NodeToken(name), Addresses: []string{base + path}}).Boot()
+		return c.Machine(uplink.Options{Token: c.NodeToken(name), Addresses: []string{base + path}, Allow: tunnel.AllowWords()}).Boot()
 	}
 	m := boot("web", "/kept/")
 	m.AwaitConnected()
 	client := remote(t, c, base+"/kept", "")
 	if got := operate(t, client, "web", tunnel.Request{Op: tunnel.OpLogs, Step: "tools"}, nil); got != (outcome{stdout: "log of tools\n"}) {
 		t.Errorf("logs gave %+v", got)
+	}
+	echo, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	defer echo.Close()
+	go func() {
+		if conn, err := echo.Accept(); err == nil {
+			_, _ = io.Copy(conn, conn)
+			_ = conn.Close()
+		}
+	}()
+	for _, request := range []tunnel.Request{
+		{Op: tunnel.OpForward, Port: echo.Addr().(*net.TCPAddr).Port}, {Op: tunnel.OpLogs, Step: "echo", Follow: true}, {Op: tunnel.OpShell},
+	} {
+		if got := operate(t, client, "web", request, []byte("echo; exit\n")); got.err != nil || !strings.Contains(got.stdout, "echo") {
+			t.Errorf("%s gave %+v", request.Op, got)
+		}
 	}
 	browser := web{t, &controllertest.Controller{HTTP: nginx.Address}, "Bearer " + client.Token}
 	for _, path := range []string{"/kept", "/kept/?node=web", "/no-upgrade/"} {

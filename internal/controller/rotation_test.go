@@ -2,9 +2,7 @@ package controller_test
 
 import (
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -25,37 +23,13 @@ func awaitNotMoved(t *testing.T, c *controllertest.Controller, want string) {
 		found, err := c.CA(t.Context())
 		names := []string{}
 		for _, node := range found.NotMoved {
-			names = append(names, fmt.Sprint(node.Name, ":", node.FollowsRotation))
+			names = append(names, node.Name)
 		}
 		if err == nil && fmt.Sprint(names) != want {
 			err = fmt.Errorf("they are %s", names)
 		}
 		return err
 	})
-}
-
-// tryAsFirstRelease greets as an agent that knows nothing of rotation: it offers one
-// protocol, and wants a chain of exactly two that ends in its token's CA.
-func (p *peer) tryAsFirstRelease(token string) error {
-	conn, err := tls.Dial("tcp", p.c.Address, &tls.Config{
-		NextProtos: []string{tunnel.NodeProtocol}, InsecureSkipVerify: true, Certificates: []tls.Certificate{p.cert},
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if chain := state.PeerCertificates; len(chain) != 2 || tunnel.Fingerprint(chain[1]) != p.ca || chain[0].CheckSignatureFrom(chain[1]) != nil {
-				return tunnel.Problemf(tunnel.CodeWrongCA, "another CA")
-			}
-			return nil
-		},
-	})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	var welcome tunnel.Welcome
-	stream := tunnel.NewStream(conn)
-	if err := errors.Join(stream.Send(tunnel.Hello{Token: token}), stream.Receive(&welcome)); err != nil || welcome.Refusal == nil {
-		return err
-	}
-	return welcome.Refusal
 }
 
 func TestRotationCutsOffNoNode(t *testing.T) {
@@ -71,7 +45,7 @@ func TestRotationCutsOffNoNode(t *testing.T) {
 	for range 2 {
 		_, err = c.RotateCA(t.Context())
 		check(t, err)
-		awaitNotMoved(t, c, "[off:true]")
+		awaitNotMoved(t, c, "[off]")
 	}
 	_, err = c.RetireCA(t.Context(), false)
 	wantCode(t, err, registry.CodeNodesNotMoved)
@@ -103,28 +77,17 @@ func TestRotationCutsOffNoNode(t *testing.T) {
 	off.Boot().AwaitCode(tunnel.CodeWrongCA)
 }
 
-func TestAgentOfTheFirstReleaseWorksUntilItsCAIsRetired(t *testing.T) {
+func TestCertificateOfARetiredCAIsRefused(t *testing.T) {
 	c := start(t)
-	before := c.NodeToken("before")
-	old := newPeer(t, c, before)
-	check(t, old.try(before))
-	certificate, err := x509.ParseCertificate(old.cert.Certificate[0])
+	token := c.NodeToken("web")
+	p := newPeer(t, c, token)
+	check(t, p.try(token))
+	_, err := c.RotateCA(t.Context())
 	check(t, err)
-	_, err = c.RotateCA(t.Context())
-	check(t, err)
-	check(t, old.tryAsFirstRelease(""))
-	during := c.NodeToken("during")
-	check(t, newPeer(t, c, during).tryAsFirstRelease(during))
-	awaitNotMoved(t, c, "[before:false during:false]")
-
 	_, err = c.RetireCA(t.Context(), true)
 	check(t, err)
-	wantCode(t, old.tryAsFirstRelease(""), tunnel.CodeWrongCA)
-	old.cert.Certificate = [][]byte{certificate.Raw}
-	wantCode(t, old.try(""), tunnel.CodeCertificateInvalid)
-	after := c.NodeToken("before")
-	check(t, newPeer(t, c, after).tryAsFirstRelease(after))
-	awaitNotMoved(t, c, "[during:false]")
+	wantCode(t, p.try(""), tunnel.CodeCertificateInvalid)
+	check(t, p.try(token))
 }
 
 func TestNodeCannotExtendTheChain(t *testing.T) {

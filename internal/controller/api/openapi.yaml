@@ -648,9 +648,8 @@ components:
           type: array
           items:
             type: object
-            required: [name, state, ca, follows_rotation]
+            required: [name, state, ca]
             properties:
               name: {type: string}
               state: {type: string}
               ca: {type: string}
-              follows_rotation: {type: boolean, description: False if its agent has not said that it can move.}

@@ -195,19 +195,9 @@ func (a *Authority) Derive(parts ...string) []byte {
 	return mac.Sum(nil)
 }
 
-// Controller returns this process's own certificate: from the newest CA with the
-// whole chain for a peer that follows rotation, and else from the oldest in service.
-func (a *Authority) Controller(now time.Time, followsRotation bool) (*tls.Certificate, error) {
-	if followsRotation {
-		return a.newest().controller(now)
-	}
-	own, err := a.cas[a.inService].controller(now)
-	if err != nil {
-		return nil, err
-	}
-	short := *own
-	short.Certificate = own.Certificate[:2]
-	return &short, nil
+// Controller returns a controller's certificate from the newest CA, with the chain that leads to every earlier one.
+func (a *Authority) Controller(now time.Time) (*tls.Certificate, error) {
+	return a.newest().controller(now)
 }
 
 // controller renews the certificate when it is half spent. Its key is never stored.

@@ -203,7 +203,7 @@ func (ad *Admission) assignSession(ctx context.Context, q store.Queries, a *appl
 	// A node that comes straight from another tunnel seldom has anything to add to its boot.
 	unchanged := node.Replica != "" && !node.Goodbye && node.BootID == storable(a.hello.BootID) && node.StatusDigest == digestOf(current)
 	node.Session, node.Replica, node.ConnectedAt = a.id, ad.id, now
-	node.CA, node.FollowsRotation = cmp.Or(storable(a.hello.CA), ad.ca.Load().Fingerprint()), a.hello.CA != ""
+	node.CA = cmp.Or(storable(a.hello.CA), ad.ca.Load().Fingerprint())
 	node.ConfigRefusal = nil
 	node.InstanceID, node.BootID = storable(a.hello.InstanceID), storable(a.hello.BootID)
 	node.Allow = nil

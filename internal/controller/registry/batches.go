@@ -56,7 +56,7 @@ func nextMove(rollout *store.Rollout, members []member, now time.Time) move {
 			passed, next.passed = passed+1, append(next.passed, m)
 		case m.State == status.Starting && now.Sub(m.turn.BeganAt) > readyTimeout:
 			return halt(m, "is not ready after "+status.Span(readyTimeout))
-		case m.State == status.Starting, m.mayReturn && (m.given || m.Code == codeControllerGone):
+		case m.State == status.Starting, m.mayReturn && (m.given || m.Code == CodeControllerGone):
 			next.awaited = append(next.awaited, m)
 		case m.given && m.State == status.Lost:
 			return halt(m, "took the configuration and is lost")
@@ -76,7 +76,7 @@ func nextMove(rollout *store.Rollout, members []member, now time.Time) move {
 	}
 
 	// Those whose replica has just gone are not away: they would all get it at once.
-	returning := those(others, func(m member) bool { return m.mayReturn && m.Code == codeControllerGone })
+	returning := those(others, func(m member) bool { return m.mayReturn && m.Code == CodeControllerGone })
 	candidates := slices.Concat(
 		those(others, func(m member) bool { return m.State == status.Ready && !m.own }),
 		those(others, func(m member) bool { return m.State == status.Ready && m.own }),

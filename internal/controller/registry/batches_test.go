@@ -25,7 +25,7 @@ func TestNextMove(t *testing.T) {
 				m.turn.BeganAt = now.Add(-2 * readyTimeout)
 			}
 			if has("orphan") {
-				m.Code = codeControllerGone
+				m.Code = CodeControllerGone
 			}
 			members = append(members, m)
 		}

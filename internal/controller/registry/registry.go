@@ -27,6 +27,8 @@ const (
 	CodeNodesNotMoved = "nodes_not_moved"
 	CodeConfigPending = "config_pending"
 	CodeConfigRefused = "config_refused"
+	// CodeControllerGone is for a node that is lost because its replica is.
+	CodeControllerGone = "controller_gone"
 )
 
 const (

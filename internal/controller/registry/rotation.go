@@ -32,8 +32,6 @@ type UnmovedNode struct {
 	Name  string       `json:"name"`
 	State status.State `json:"state"`
 	CA    string       `json:"ca"`
-	// FollowsRotation is false if its agent has not said that it can move.
-	FollowsRotation bool `json:"follows_rotation"`
 }
 
 // useAuthority takes on the CAs in the database, and tells the nodes of a new one.
@@ -138,7 +136,7 @@ func (a *Authorities) Status(ctx context.Context) (CAStatus, error) {
 			found.Moved++
 		default:
 			state := summarize(node, a.connected(node), a.now()).State
-			found.NotMoved = append(found.NotMoved, UnmovedNode{Name: node.Name, State: state, CA: trusted, FollowsRotation: node.FollowsRotation})
+			found.NotMoved = append(found.NotMoved, UnmovedNode{Name: node.Name, State: state, CA: trusted})
 		}
 		return true
 	})

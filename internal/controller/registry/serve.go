@@ -39,8 +39,8 @@ func (t *Tunnels) serverTLS() *tls.Config {
 		// worth is judged afterwards, where a refusal can carry its reason.
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
-		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return t.ca.Load().Controller(t.now(), slices.Contains(hello.SupportedProtos, tunnel.FollowsRotation))
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return t.ca.Load().Controller(t.now())
 		},
 	}
 }

@@ -15,8 +15,6 @@ const (
 	// A machine that is refused tries again within 30 s, for as long as it runs.
 	refusalFreshFor = 2 * time.Minute
 	homeWarningFor  = 7 * 24 * time.Hour
-
-	codeControllerGone = "controller_gone"
 )
 
 // States lists those that a node of this release can be in.
@@ -96,7 +94,7 @@ func summarize(node *store.Node, connected bool, now time.Time) Summary {
 	case node.Goodbye:
 		summary.Condition = status.Condition{State: status.Stopped, Since: seen, Code: "shut_down", Reason: shutdownReason(node)}
 	case node.Replica != "":
-		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: codeControllerGone,
+		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: CodeControllerGone,
 			Reason: "its controller went away and it has not come back to another; it was " + lastReport(node)}
 	default:
 		summary.Condition = status.Condition{State: status.Lost, Since: seen, Code: "silent", Reason: "its tunnel ended with no goodbye; it was " + lastReport(node)}

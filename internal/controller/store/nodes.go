@@ -59,8 +59,6 @@ type Node struct {
 
 	// CA is the fingerprint that the machine trusts. Empty means the first CA's.
 	CA string `json:"ca,omitempty"`
-	// FollowsRotation is set if its agent can move to a new CA.
-	FollowsRotation bool `json:"follows_rotation,omitempty"`
 
 	// ReportedConfig is the digest of the configuration that Reported answers for.
 	ReportedConfig string         `json:"reported_config,omitempty"`
