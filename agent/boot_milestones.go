@@ -17,7 +17,7 @@ func (b *boot) reachMilestone(ctx context.Context, s *setup, node *modules.Node)
 	reached := true
 	switch node.Milestone {
 	case modules.LocalFS:
-		b.awaitMark(ctx, node, "local-fs.target", "systemd-tmpfiles-setup.service")
+		b.awaitMark(ctx, node, localFSTarget, "systemd-tmpfiles-setup.service")
 	case modules.Guard:
 		b.guard(ctx, s)
 	case modules.Volumes:
@@ -42,6 +42,7 @@ func (b *boot) reachMilestone(ctx context.Context, s *setup, node *modules.Node)
 	case modules.Network:
 		b.awaitUnits(ctx, node, b.machine.NetworkUnits)
 	case modules.Scripts:
+		b.awaitSupplied(ctx, s, node)
 		b.configurator.findScripts()
 	case modules.CloudConfig:
 		var failures []string

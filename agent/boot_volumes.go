@@ -31,6 +31,8 @@ type bootVolumes interface {
 	Mounted(name string) bool
 	IsUnderway(name string) bool
 	NeedsCloudConfig(name string) bool
+	AwaitSupplied(context.Context) error
+	ForbidOverwrites()
 }
 
 // reportVolumes takes the lines of a setup's volumes. A volume that has come or gone is
@@ -67,6 +69,14 @@ func (b *boot) claimHomes(ctx context.Context, s *setup, node *modules.Node) {
 			}
 		}
 	}
+}
+
+// awaitSupplied lets a volume that needed a package be mounted before the scripts run.
+func (b *boot) awaitSupplied(ctx context.Context, s *setup, node *modules.Node) {
+	ctx, cancel := context.WithTimeout(ctx, mountTimeout)
+	defer cancel()
+	b.tracker.await(node.Node, cause{"volume_waiting", "mounting the volumes that needed the packages"})
+	_ = s.mounts.AwaitSupplied(ctx) // its line says why a volume is not mounted
 }
 
 // watchVolume keeps a volume's node true until ctx ends.

@@ -86,6 +86,9 @@ func (c *configurator) plan(ctx context.Context, s *setup, asked bool) []Change 
 	}
 	provisioned := c.steps.runner.Load().Provisioned()
 	c.planned, c.provisional = s.plan(provisioned), s.problem.isSet() && !s.unknown && !provisioned
+	if release, _ := c.steps.Note(releaseNote); provisioned && release == "" {
+		s.mounts.ForbidOverwrites() // the first release did not always note that disks were in use
+	}
 	if !s.problem.isSet() && !s.unconfigured {
 		c.tracker.scoped(s.warnings).show(modules.Check(s.config, c.planned.Steps()))
 		if !s.edited && !asked {

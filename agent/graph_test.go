@@ -277,6 +277,9 @@ func TestUpgradeOnlyWarnsOfAKeyThatTheLastReleaseDidNotApply(t *testing.T) {
 			}
 			w.wantWarnings()
 			w.wantEvents([]string{"ansible"}, "ansible")
+			if forbidden := slices.Contains(see(w, func() []string { return slices.Clone(w.events) }), "no overwrite"); forbidden != test.upgraded {
+				t.Errorf("%+v: overwrites forbidden: %t", test, forbidden)
+			}
 		})
 	}
 }
@@ -302,5 +305,17 @@ func TestChainIsWhatDecidedTheTimeAndOutlastsARestart(t *testing.T) {
 		if want := []string{"{wait kernel and systemd 0 1000}", "{step go 1000 5000}", "{step build 6000 2000}"}; !slices.Equal(got, want) || current.ReadyAfterMS != 8000 {
 			t.Errorf("after %d ms: %q", current.ReadyAfterMS, got)
 		}
+	})
+}
+
+func TestLocalFilesystemsAreNotWaitedForWhileTheyWaitForAVolume(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold(localFSTarget)
+		w.jobs = []systemd.Job{{Unit: "landfall-mount-wait@home.service", Running: true}, {Unit: "systemd-fsck@dev-vdb.service", Running: true}}
+		w.start()
+		w.want(Starting, "systemd_waiting", "systemd-fsck")
+		w.do(func() { w.jobs = w.jobs[:1] })
+		w.settle()
+		w.want(Ready, "")
 	})
 }

@@ -13,6 +13,7 @@ import (
 const (
 	volumesTarget = "landfall-volumes.target"
 	readyTarget   = "landfall-ready.target"
+	localFSTarget = "local-fs.target"
 	teardownUnit  = "landfall-teardown.service"
 )
 
@@ -79,11 +80,20 @@ func (b *boot) jobsFor(ctx context.Context, units []string) cause {
 		return cause{"systemd_unreachable", err.Error()}
 	}
 	for _, unit := range units {
-		if hasJob(jobs, unit) {
+		if unit == localFSTarget && waitsOnlyForUs(jobs) {
+			return cause{}
+		} else if hasJob(jobs, unit) {
 			return cause{"systemd_waiting", withDetail("waiting for "+unit, stillStarting(jobs, unit))}
 		}
 	}
 	return cause{}
+}
+
+// waitsOnlyForUs reports whether all that systemd is doing is to wait for one of our volumes,
+// as it does before local-fs.target for a line of fstab that binds a folder on it.
+func waitsOnlyForUs(jobs []systemd.Job) bool {
+	return stillStarting(jobs, "") == "" &&
+		slices.ContainsFunc(jobs, func(job systemd.Job) bool { return job.Running && strings.HasPrefix(job.Unit, "landfall-mount-wait@") })
 }
 
 func hasJob(jobs []systemd.Job, unit string) bool {

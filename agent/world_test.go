@@ -398,10 +398,12 @@ func (d *disks) Volumes() []volumes.Volume       { return d.setup.env.Volumes }
 func (d *disks) Guard(ctx context.Context)       { _ = d.world.pass(ctx, "guard") }
 func (d *disks) Claim(ctx context.Context) error { return d.world.pass(ctx, "claim") }
 
-func (d *disks) Wait(context.Context, string) error { return nil }
-func (d *disks) Mounted(name string) bool           { return d.world.IsMounted("/" + name) }
-func (d *disks) IsUnderway(name string) bool        { return d.world.isHeld("slow " + name) }
-func (d *disks) NeedsCloudConfig(name string) bool  { return d.world.isHeld("unformatted " + name) }
+func (d *disks) Wait(context.Context, string) error      { return nil }
+func (d *disks) Mounted(name string) bool                { return d.world.IsMounted("/" + name) }
+func (d *disks) AwaitSupplied(ctx context.Context) error { return d.world.pass(ctx, "supplied") }
+func (d *disks) ForbidOverwrites()                       { _ = d.world.pass(d.world.t.Context(), "no overwrite") }
+func (d *disks) IsUnderway(name string) bool             { return d.world.isHeld("slow " + name) }
+func (d *disks) NeedsCloudConfig(name string) bool       { return d.world.isHeld("unformatted " + name) }
 
 func (d *disks) current() bool {
 	return !slices.ContainsFunc(d.setup.env.Volumes, func(v volumes.Volume) bool { return d.world.mounted[v.Name] == d.world.held[v.Name] })

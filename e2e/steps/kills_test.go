@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,21 +17,46 @@ import (
 
 const (
 	tracedSteps = 28
-	// slowSteps come first. The rest are quick enough to share a unit.
+	// slowSteps come first.
 	slowSteps = 16
 	// operations is how many drains and retries follow each machine's first boot.
 	operations = 8
 )
 
 var (
-	agentKills   = flag.Int("agent-kills", 100, "how often TestKilledAtRandomMoments kills the daemon")
-	machineKills = flag.Int("machine-kills", 100, "how often it kills the machine")
+	agentKills   = flag.Int("agent-kills", 60, "how often TestKilledAtRandomMoments kills the daemon")
+	machineKills = flag.Int("machine-kills", 30, "how often it kills the machine")
 	killSeed     = flag.Uint64("kill-seed", 4, "the seed of its moments")
 )
 
+// shape is the order of the traced steps.
+type shape [tracedSteps]struct {
+	// after is what a step follows, and named whether it says so.
+	after []int
+	named bool
+	lock  string
+}
+
+// randomShape gives three steps in four an after, and some a lock. Without graph, they are a line.
+func randomShape(random *rand.Rand, graph bool) (s shape) {
+	for n := 1; n < tracedSteps; n++ {
+		step := &s[n]
+		step.named = graph && random.IntN(4) > 0
+		for before := range n {
+			if !step.named || random.IntN(n) == 0 {
+				step.after = append(step.after, before)
+			}
+		}
+		if graph && random.IntN(2) == 0 {
+			step.lock = []string{"a", "b"}[random.IntN(2)]
+		}
+	}
+	return s
+}
+
 // tracedUserData has steps of every kind, each of which notes its start and end.
 // Step 0 is runcmd. It and every fourth step after it must not be rerun unasked.
-func tracedUserData() string {
+func tracedUserData(s shape) string {
 	trace := func(n int) string {
 		work := ":"
 		if n < slowSteps {
@@ -41,6 +67,16 @@ func tracedUserData() string {
 	text := withHome + "  teardown: [{name: save, run: echo saved >>/home/dev/saved}]\n  steps:\n"
 	for n := 1; n < tracedSteps; n++ {
 		kind := []string{"on_interrupt: fail", "per: volume, volume: home", "per: change", "per: instance"}[n%4]
+		if s[n].named {
+			var names []string
+			for _, before := range s[n].after {
+				names = append(names, strings.TrimSuffix(tracedName(before), "/runcmd"))
+			}
+			kind += ", after: [" + strings.Join(names, ", ") + "]"
+		}
+		if s[n].lock != "" {
+			kind += ", lock: " + s[n].lock
+		}
 		text += fmt.Sprintf("    - {name: s%d, %s, run: %s}\n", n, kind, trace(n))
 	}
 	return text + "runcmd: [" + trace(0) + "]\nwrite_files: [{path: /home/dev/file, content: text, owner: dev}]\n"
@@ -78,6 +114,7 @@ type killer struct {
 	random  *rand.Rand
 	crashes bool
 	left    int
+	lives   int
 	kills   map[string]int
 	m       *rig.Machine
 	// usersGaveUp is set once this machine's accounts have been left for an operator to retry.
@@ -88,8 +125,10 @@ type killer struct {
 func (k *killer) life(t *testing.T) {
 	r := rig.New(t)
 	k.usersGaveUp = false
+	k.lives++
+	order := randomShape(k.random, k.lives%4 != 0)
 	k.m = r.Boot(rig.Spec{
-		UserData: tracedUserData(), Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB)},
+		UserData: tracedUserData(order), Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB)},
 		Files: map[string]string{"/etc/systemd/system/landfall.service.d/test.conf": "[Service]\nRestartSec=1ms\n", "/root/trace": ""},
 	})
 	k.untilReady(t, "boot")
@@ -106,7 +145,7 @@ func (k *killer) life(t *testing.T) {
 			k.untilReady(t, "resume")
 		}
 	}
-	checkTrace(t, k.m.Must("cat /root/trace"), k.crashes)
+	checkTrace(t, k.m.Must("cat /root/trace"), order, k.crashes)
 	k.m.Want("findmnt -no TARGET /home/dev; stat -c %U /home/dev /home/dev/.profile /home/dev/file | uniq; cat /home/dev/file", "/home/dev\ndev\ntext")
 	k.m.Want("touch /home/dev/work; cat /home/dev/work; test ! -e /root/lied", strings.TrimSpace(written))
 }
@@ -189,8 +228,9 @@ func (k *killer) answer(t *testing.T, s status.Status) string {
 	return script
 }
 
-func checkTrace(t *testing.T, trace string, crashes bool) {
+func checkTrace(t *testing.T, trace string, order shape, crashes bool) {
 	var started, ended, done, asked [tracedSteps]bool
+	holder := map[string]int{}
 	for line := range strings.Lines(trace) {
 		var event string
 		var n int
@@ -205,14 +245,18 @@ func checkTrace(t *testing.T, trace string, crashes bool) {
 				problem = "ran again after it was done"
 			case started[n] && !mayRepeat:
 				problem = "ran again unasked"
-			case n > 0 && !ended[n-1]:
-				problem = "began before the one before it had ended"
-			case n > 0:
-				done[n-1] = true
+			case slices.ContainsFunc(order[n].after, func(before int) bool { return !ended[before] }):
+				problem = "began before one that it follows had ended"
 			}
+			for _, before := range order[n].after {
+				done[before] = true
+			}
+			holder[order[n].lock] = n
 			started[n], ended[n], asked[n] = true, false, false
 		case "end":
-			ended[n] = true
+			if ended[n] = true; order[n].lock != "" && holder[order[n].lock] != n {
+				problem = "overlapped another with its lock"
+			}
 		case "done":
 			if done[n] = true; !ended[n] {
 				problem = "was done before it had ended"

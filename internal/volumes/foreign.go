@@ -50,15 +50,11 @@ func (w *worker) mountBySystemd(ctx context.Context) error {
 	return w.system.units.Start(ctx, unit)
 }
 
-// Underway returns a volume whose first mount has yet to succeed or fail, as one over
-// the network may long after Settle.
-func (m *Manager) Underway() (name string, found bool) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if i := slices.IndexFunc(m.volumes, (*volume).underway); i >= 0 {
-		return m.volumes[i].Name, true
-	}
-	return "", false
+// IsUnderway reports whether a volume's first mount has yet to succeed or fail, as one
+// over the network may long after Settle.
+func (m *Manager) IsUnderway(name string) bool {
+	v := m.named(name)
+	return v != nil && m.holds(v.underway)
 }
 
 func (v *volume) underway() bool {

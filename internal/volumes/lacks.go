@@ -39,6 +39,14 @@ func (m *Manager) NeedsCloudConfig(name string) bool {
 	return v != nil && m.holds(v.needsCloudConfig)
 }
 
+// AwaitSupplied waits for the next try of each volume that now has what it lacked, so
+// that a script does not run between a mount helper's install and the mount.
+func (m *Manager) AwaitSupplied(ctx context.Context) error {
+	return m.await(ctx, func() bool {
+		return !slices.ContainsFunc(m.volumes, func(v *volume) bool { return v.needsCloudConfig() && v.supplied != nil && v.supplied() })
+	})
+}
+
 func (v *volume) needsCloudConfig() bool {
 	return !v.mounted && (v.lacking || v.above != nil && v.above.needsCloudConfig())
 }

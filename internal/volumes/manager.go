@@ -95,6 +95,8 @@ type volume struct {
 	decided bool
 	// lacking is set from a try that failed for a lack until it is mounted.
 	lacking bool
+	// supplied, if set, tells whether what the last try lacked has come.
+	supplied func() bool
 	// covered holds the homes that are closed. With any, it does not count as mounted.
 	covered []string
 }

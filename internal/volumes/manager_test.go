@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,8 +82,9 @@ mounts: [[LABEL=bad, ROOT/bad], [worse, ROOT/worse], [LABEL=home, ROOT/home]]`)
 
 		began := time.Now()
 		check(t, boot.Settle(t.Context()))
-		if name, underway := boot.Underway(); underway || time.Since(began) > 2*stallAfter {
-			t.Errorf("the boot was held for %s, and still waits for %q", time.Since(began), name)
+		underway := slices.DeleteFunc(boot.Volumes(), func(v Volume) bool { return !boot.IsUnderway(v.Name) })
+		if len(underway) > 0 || time.Since(began) > 2*stallAfter {
+			t.Errorf("the boot was held for %s, and still waits for %v", time.Since(began), underway)
 		}
 		f.wantVolume(mountName(o, 0), status.Failed, codeUnresponsive, "/dev/fake/bad does not answer")
 		f.wantVolume(mountName(o, 1), status.Failed, codeUnresponsive, "/dev/fake/worse does not answer")
@@ -210,14 +212,14 @@ func TestScriptsWaitForAShareUntilItIsMountedOrFails(t *testing.T) {
 		f.share = func(context.Context) error { return <-outcome }
 		o := f.options(`mounts: [["files:/x", ROOT/a b, nfs], [LABEL=later, ROOT/later, ext4, noauto]]`)
 		boot := f.boot(o)
-		if name, _ := boot.Underway(); name != mountName(o, 0) {
-			t.Errorf("%q is under way", name)
+		if !boot.IsUnderway(mountName(o, 0)) {
+			t.Error("the share is not under way")
 		}
 		wantText(t, f.read(fstabPath), `files:/x ROOT/a\040b nfs defaults,comment=cloudconfig,nofail,comment=landfall 0 0`, "LABEL=later ROOT/later ext4 noauto,comment=cloudconfig,nofail")
 
 		outcome <- errors.New("no route")
 		synctest.Wait()
-		if _, underway := boot.Underway(); underway {
+		if boot.IsUnderway(mountName(o, 0)) {
 			t.Error("a share that failed still holds the scripts")
 		}
 		wantText(t, f.wantWarnings(codeOptional), "no route")

@@ -79,6 +79,9 @@ func (o *overwrites) seeAll() {
 	}
 }
 
+// ForbidOverwrites is for an instance that is known to be in use. It comes before Run.
+func (m *Manager) ForbidOverwrites() { m.overwrites.close() }
+
 // close ends the chances of the disks that have not come yet.
 func (o *overwrites) close() {
 	o.mutex.Lock()

@@ -135,6 +135,9 @@ func (w *worker) failed(err error, early bool, missing *lack) {
 	}
 	w.update(func() {
 		w.tried, w.decided, w.lacking = !early, !early, w.lacking || missing != nil
+		if w.supplied = nil; missing != nil {
+			w.supplied = missing.supplied
+		}
 		state := w.stateAfter(code)
 		// What a script is in the middle of writing reads as damage.
 		if missing != nil || w.lacking && code == mount.UnknownContent {
