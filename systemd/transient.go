@@ -2,7 +2,6 @@ package systemd
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
@@ -50,39 +49,6 @@ func (m *Manager) StartTransient(ctx context.Context, service Transient) error {
 			return nil
 		}
 		return err
-	})
-}
-
-// Generation returns a text that changes with what systemd gives a new service: when its
-// environment is edited, and when it reloads. It fails before systemd 250.
-func (m *Manager) Generation(ctx context.Context) (string, error) {
-	var generation string
-	err := m.call(ctx, "read systemd's settings", afterCommand, func(conn *dbus.Conn) error {
-		loaded, err := conn.GetManagerProperty("UnitsLoadTimestampMonotonic")
-		if err != nil {
-			return err
-		}
-		environment, err := conn.GetManagerProperty("Environment")
-		if err == nil {
-			generation = loaded + environment
-		}
-		return err
-	})
-	return generation, err
-}
-
-// Redescribe gives a transient service another description. It fails unless the service
-// is running, and is not about to be stopped.
-func (m *Manager) Redescribe(ctx context.Context, name, description string) error {
-	return m.call(ctx, "describe "+name, afterCommand, func(conn *dbus.Conn) error {
-		units, err := conn.ListUnitsByNamesContext(ctx, []string{name})
-		if err != nil {
-			return err
-		}
-		if len(units) == 0 || units[0].ActiveState != "active" || units[0].JobId != 0 {
-			return errors.New("it is stopping, or has stopped")
-		}
-		return conn.SetUnitPropertiesContext(ctx, name, true, dbus.PropDescription(description))
 	})
 }
 

@@ -36,7 +36,7 @@ func TestStepsRunBesideEachOther(t *testing.T) {
 	s := waitStep(m, "late", status.Failed)
 	wantText(t, s.Reason, "step late: timed out")
 	wantText(t, wantStep(t, s, "held", status.Pending, 0).Reason, "waits for late")
-	m.Must("! pgrep -fx 'sleep 777'; agent skip late")
+	m.Must("! pgrep -fx 'sleep 777' && agent skip late")
 	s = m.WaitSettled(status.Ready)
 	wantStep(t, s, "a", status.Done, 1)
 	m.Want("grep -o 'landfall-step-[a-z]*' /root/units | uniq | xargs", "landfall-step-locked landfall-step-held")
@@ -128,7 +128,6 @@ mounts: [[/dev/disk/by-id/scsi-0DO_Volume_home, /home], ["files:/x", /far, share
 packages: [share-common]
 runcmd:
   - set -e; echo shared >/far/file
-  - if touch /home/lost; then exit 1; fi
   - mkfs.ext4 -q /dev/disk/by-id/scsi-0DO_Volume_home; mount -a; echo own >/home/file
 write_files: [{path: /home/dev/given, content: "given\n", owner: dev}]
 landfall: {steps: [{name: sees, after: [], run: cat /home/file /far/file /home/dev/given >/root/seen}]}

@@ -167,7 +167,7 @@ func (k *killer) kill(during, command string, mean time.Duration) {
 
 func (k *killer) untilReady(t *testing.T, during string) {
 	// On a slow host, a machine that is killed without end would never get to its drains.
-	for spare := k.left - map[string]int{"boot": 40, "retry": 2, "resume": 2}[during]; ; {
+	for spare := k.left - map[string]int{"boot": min(40, k.left/2+1), "retry": 2, "resume": 2}[during]; ; {
 		s := k.m.Status()
 		if k.m.Must(k.answer(t, s)); s.State == status.Ready {
 			return

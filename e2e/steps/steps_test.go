@@ -223,7 +223,7 @@ runcmd: [echo runcmd >>/root/ran, reboot]
 landfall:
   steps:
     - {name: kernel, run: "echo kernel >>/root/ran; test $(grep -c kernel /root/ran) = 2 || exit 194"}
-    - {name: later, run: "shutdown -r +60"}
+    - {name: later, run: "shutdown -r +4"}
 `})
 	s := m.WaitStatus("a scheduled reboot", func(s status.Status) bool { return strings.Contains(s.Reason, "shutdown -c") })
 	if s.State != status.Starting {

@@ -172,7 +172,7 @@ mounts: [[/dev/disk/by-id/scsi-0DO_Volume_home, /home], ["files:/x", /far, share
 	wantText(t, waitVolume(m, "home", status.Waiting, "no_filesystem").Reason, "is blank")
 	wantText(t, waitVolume(m, "far", status.Waiting, "mount_failed").Reason, "mount.share")
 	m.WaitFor("systemctl is-active ssh.service")
-	m.Must(`set -e; ! touch /home/lost; ! touch /far/lost
+	m.Must(`set -e; if su dev -c 'touch /home/lost' || touch /far/lost; then exit 1; fi
 printf '#!/bin/sh\nexec mount -t tmpfs "$1" "$2"\n' > /run/helper; install /run/helper /usr/sbin/mount.share`)
 	waitVolume(m, "far", status.Mounted, "")
 	m.Must("set -e; mkfs.ext4 -q /dev/disk/by-id/scsi-0DO_Volume_home; mount -a; echo on the volume > /home/file")

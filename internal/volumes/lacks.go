@@ -28,6 +28,8 @@ type lack struct {
 	reason string
 	// supplied is nil if there is no cheap way to tell.
 	supplied func() bool
+	// blind is set if it can also end in a way that supplied does not see.
+	blind bool
 }
 
 // NeedsCloudConfig reports whether a volume is unmounted for a cause that the
@@ -80,7 +82,7 @@ func (w *worker) lackOf(name string) *lack {
 	if w.system.hasTool(name) {
 		return nil
 	}
-	return &lack{name + " is not installed; add its package to packages, or to the image", func() bool { return w.system.hasTool(name) }}
+	return &lack{reason: name + " is not installed; add its package to packages, or to the image", supplied: func() bool { return w.system.hasTool(name) }}
 }
 
 // foreignLack looks for what a mount that systemd has tried would need on this machine.
@@ -98,7 +100,7 @@ func (w *worker) foreignLack() *lack {
 	for _, file := range files {
 		exists := func() bool { _, err := os.Stat(file); return err == nil }
 		if filepath.IsAbs(file) && !w.isOnLateVolume(file) && !exists() {
-			return &lack{file + " does not exist yet", exists}
+			return &lack{reason: file + " does not exist yet", supplied: exists}
 		}
 	}
 	family, daemon, _ := strings.Cut(w.Type, ".")
@@ -116,7 +118,10 @@ func (w *worker) foreignLack() *lack {
 	case slices.Contains([]string{"nfs", "nfs4", "cifs", "smb3", "ceph"}, w.Type):
 		return w.lackOf("mount." + w.Type)
 	case !slices.Contains(strings.Fields(string(drivers)), w.Type):
-		return &lack{reason: fmt.Sprintf("neither mount.%s nor a kernel driver for %[1]s is installed; add its package to packages, or to the image", w.Type)}
+		return &lack{
+			reason:   fmt.Sprintf("neither mount.%s nor a kernel driver for %[1]s is installed; add its package to packages, or to the image", w.Type),
+			supplied: func() bool { return w.system.hasTool("mount." + w.Type) }, blind: true,
+		}
 	}
 	return nil
 }
@@ -211,7 +216,9 @@ func isMade(id string) bool {
 func (w *worker) awaitSupply(ctx context.Context, missing *lack) {
 	limit, supplied := blindRetry, func() bool { return false }
 	if missing != nil && missing.supplied != nil {
-		limit, supplied = time.Minute, missing.supplied
+		if supplied = missing.supplied; !missing.blind {
+			limit = time.Minute
+		}
 	}
 	mounted := w.system.isMounted(w.Path) // something else may be
 	_ = retry.Poll(ctx, supplyEvery, limit, func() bool { return supplied() || !mounted && w.system.isMounted(w.Path) })
