@@ -105,6 +105,7 @@ func (b *boot) startTarget(ctx context.Context, target string) bool {
 }
 
 func (b *boot) becomeReady(ctx context.Context, s *setup, node *modules.Node) bool {
+	b.awaitFirstConfig(ctx, s, node)
 	b.awaitStay(ctx, node)
 	b.steps.closeDamage(s.mounts.Mounted)
 	b.noteHostKeys() // whoever waits for ready takes them from the same status

@@ -109,3 +109,31 @@ func TestControllersConfigurationCutsNoTeardownShort(t *testing.T) {
 		})
 	}
 }
+
+func TestNewMemberIsNotReadyWithoutTheConfigurationThatItWasToldOf(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold("tools")
+		w.start()
+		w.d.tracker.connecting("", "")
+		w.d.tracker.welcomed(true)
+		w.let("tools")
+		w.want(Starting, "config_waiting")
+		if w.d.configurator.Configure(t.Context(), []byte(strings.Replace(givenStep, "given", "tools", 1))) == nil {
+			t.Fatal("a name that is taken was accepted")
+		}
+		w.want(Failed, "config_refused", "named tools already")
+		w.configure(givenStep)
+		w.want(Ready, "")
+		w.wantEvents([]string{"given", "start " + readyTarget}, "given", "start "+readyTarget)
+	})
+}
+
+func TestControllerThatIsAwayHoldsReadinessOnlyBriefly(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold("tools")
+		w.start()
+		w.d.tracker.connecting("", "")
+		w.let("tools")
+		w.want(Ready, "")
+	})
+}

@@ -159,12 +159,17 @@ func (c *configurator) between(do func()) {
 }
 
 // Configure stores a controller's configuration, and takes it up. Empty text clears it.
-func (c *configurator) Configure(ctx context.Context, text []byte) error {
+func (c *configurator) Configure(ctx context.Context, text []byte) (err error) {
 	if c.tracker.awaitSetup(ctx) == nil {
 		return ctx.Err()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	defer c.tracker.update(func(f *facts) {
+		if f.link.configDue, f.link.refusal = f.link.configDue && err != nil, (cause{}); err != nil {
+			f.link.refusal = cause{"config_refused", "the controller's configuration cannot be used: " + err.Error()}
+		}
+	})
 	known := c.tracker.read()
 	if known.problem.isSet() {
 		return errors.New(known.problem.Reason)

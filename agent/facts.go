@@ -45,6 +45,7 @@ type summary struct {
 	node         status.Condition
 	configDigest string
 	controller   status.Controller
+	link         linkFacts
 	record       bootRecord
 
 	// These are nil until the configuration has been read. Meanwhile loading says what

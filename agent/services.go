@@ -49,6 +49,9 @@ func (l *loader) services(c *configuration) []service {
 			})
 		}
 	}
+	if address := c.config.Landfall.Health.Listen; address != "" && !c.rehearsing {
+		all = append(all, service{name: "health", settings: address, run: func(ctx context.Context) { serveHealth(ctx, d.tracker, address) }})
+	}
 	if c.data != nil {
 		all = append(all, service{name: "platform", settings: always, run: func(ctx context.Context) { l.followPlatform(ctx, c) }})
 	}
@@ -126,6 +129,7 @@ func (l *loader) keepTunnel(ctx context.Context, c *configuration) {
 		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
 		Allow: settings.Allow, StateDir: host.IdentityDir, InstanceID: c.env.Instance.ID, Node: remoteNode{d.api, d.configurator}, Wake: l.networkChanged, Log: d.log,
 		Report:   func(link status.Controller) { t.update(func(f *facts) { f.controller = link }) },
+		Welcomed: t.welcomed,
 		Stopping: func() bool { return t.read().shuttingDown },
 	}
 	if scope := t.scoped(&t.facts.warnings); len(l.options.RemoteSupervisor) > 0 {
@@ -141,6 +145,7 @@ func (l *loader) keepTunnel(ctx context.Context, c *configuration) {
 	})
 	<-ctx.Done() // which a configuration with another controller, or none, brings about
 	t.update(func(f *facts) {
+		f.link = linkFacts{}
 		f.controller = status.Controller{Condition: status.Condition{State: status.None, Since: time.Now()}}
 	})
 }

@@ -13,7 +13,7 @@ import (
 
 // verdict decides the node's state. The node is ready when nothing blocks the boot's goal.
 func (f *facts) verdict() (status.State, cause) {
-	switch problem := cmp.Or(f.journalProblem, f.problem); {
+	switch problem := cmp.Or(f.journalProblem, f.problem, f.configRefused()); {
 	case f.shuttingDown && f.record.Reboot != "":
 		return status.Starting, cause{"reboot_pending", "rebooting: " + f.record.Reboot}
 	case f.shuttingDown:

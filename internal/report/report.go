@@ -4,8 +4,10 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -61,9 +63,10 @@ type event struct {
 	text  string
 
 	// The rest is for webhooks.
-	name     string
-	finish   bool
-	duration time.Duration
+	name             string
+	node, instanceID string
+	finish           bool
+	duration         time.Duration
 }
 
 // New returns nil if the configuration names no destination. Steps that have ended
@@ -127,9 +130,11 @@ func (r *Reporter) Run(ctx context.Context) {
 func (r *Reporter) observe() (changed <-chan struct{}) {
 	current, changed := r.watch()
 	now := time.Now()
+	hostname, _ := os.Hostname() // the instance id names the node too
 	for _, out := range r.outputs {
 		for _, e := range out.format.events(r.last, current, now) {
 			e.at, e.text = now, status.Printable(redact(e.text, r.config))
+			e.node, e.instanceID = cmp.Or(current.Controller.Node, hostname), current.InstanceID
 			out.queue.add(e)
 		}
 	}

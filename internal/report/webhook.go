@@ -31,6 +31,9 @@ type webhookEvent struct {
 	Timestamp   float64  `json:"timestamp"`
 	Result      string   `json:"result,omitempty"`
 	Duration    *float64 `json:"duration,omitempty"`
+	// cloud-init has neither of these, so its receivers must tell machines apart by the URL.
+	Node       string `json:"node"`
+	InstanceID string `json:"instance_id"`
 }
 
 var results = map[level]string{levelInfo: "SUCCESS", levelWarn: "WARN", levelError: "FAIL"}
@@ -41,6 +44,7 @@ func (w *webhook) send(ctx context.Context, events []event) error {
 	e := events[0]
 	// Receivers such as MAAS choose what to do by the origin.
 	body := webhookEvent{Name: e.name, Description: e.text, EventType: "start", Origin: "cloudinit", Timestamp: float64(e.at.UnixMicro()) / 1e6}
+	body.Node, body.InstanceID = e.node, e.instanceID
 	if e.finish {
 		body.EventType, body.Result, body.Duration = "finish", results[e.level], new(e.duration.Seconds())
 	}

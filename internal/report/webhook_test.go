@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -117,4 +118,22 @@ func TestOAuth(t *testing.T) {
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
+}
+
+func TestWebhookNamesTheNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var names []string
+		n := start(t, hookConfig, serve(t, http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+			var e webhookEvent
+			if err := json.NewDecoder(request.Body).Decode(&e); err != nil {
+				t.Error(err)
+			}
+			names = append(names, e.Node+" "+e.InstanceID)
+		})))
+		n.change(func(s *status.Status) { s.State, s.InstanceID, s.Controller.Node = status.Failed, "i-1", "web-1" })
+		n.stop()
+		if hostname, _ := os.Hostname(); !strings.HasPrefix(names[0], hostname+" ") || names[len(names)-1] != "web-1 i-1" {
+			t.Errorf("got %q", names)
+		}
+	})
 }

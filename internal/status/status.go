@@ -148,6 +148,8 @@ type Check struct {
 type Controller struct {
 	Condition
 	Address string `json:"address"`
+	// Node is the name that the controllers know the node by, once one has admitted it.
+	Node string `json:"node,omitempty"`
 }
 
 // Warning is something that the node's owner should know, and that stops nothing.

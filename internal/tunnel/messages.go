@@ -24,8 +24,7 @@ type Hello struct {
 	Previous string        `json:"previous,omitempty"`
 	Allow    []string      `json:"allow"`
 	Status   status.Status `json:"status"`
-	// CA is the fingerprint that the node trusts. An agent that cannot follow a
-	// rotation sends none.
+	// CA is the fingerprint that the node trusts.
 	CA string `json:"ca,omitempty"`
 }
 
@@ -39,6 +38,8 @@ type Welcome struct {
 	HeartbeatMS int64     `json:"heartbeat_ms,omitempty"`
 	// PingMS is the time between the node's pings, if that is not a heartbeat.
 	PingMS int64 `json:"ping_ms,omitempty"`
+	// ConfigDue promises an OpConfig, for which a node that has no configuration waits.
+	ConfigDue bool `json:"config_due,omitempty"`
 	// Notifies promises a Notice whenever it would say something new, so that the node need not ask.
 	// Every controller does that, and the first release's agents ask unless they are told.
 	Notifies bool `json:"notifies,omitempty"`

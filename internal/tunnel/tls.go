@@ -14,16 +14,12 @@ const (
 	RelayProtocol = "landfall-relay/1"
 )
 
-// FollowsRotation is offered beside the protocol, and never chosen. It asks for the
-// chain of the newest CA, which an agent that does not offer it would refuse.
-const FollowsRotation = "landfall-rotation/1"
-
 // ClientTLS returns the settings for dialling a controller of the CA with this
 // fingerprint. The handshake fails before own is shown to anyone else.
 func ClientTLS(protocol, ca string, own *tls.Certificate, now func() time.Time) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13,
-		NextProtos: []string{protocol, FollowsRotation},
+		NextProtos: []string{protocol},
 		// Names and system roots mean nothing here: DNS chose the name.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {

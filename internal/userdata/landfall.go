@@ -18,6 +18,7 @@ type Landfall struct {
 	Teardown      []Teardown          `key:"teardown" doc:"Work to do before a drain or shutdown."`
 	OnPreemption  string              `key:"on_preemption" enum:"warn|drain" default:"warn" doc:"What follows the platform's notice that it will take the machine back."`
 	Controller    Controller          `key:"controller" doc:"Where the node reports."`
+	Health        Health              `key:"health" doc:"An HTTP answer for load balancers that is 200 only while the node is ready."`
 	Coder         Coder               `key:"coder" doc:"The Coder workspace whose startup log shows the boot."`
 
 	overridePlaces map[string]yamltree.Place
@@ -79,3 +80,8 @@ type Check struct {
 
 // PerImage is the frequency of work that is done once for the root filesystem.
 const PerImage = "image"
+
+// Health is landfall.health.
+type Health struct {
+	Listen string `key:"listen" is:"line" doc:"The address to answer at, such as :8099 or 127.0.0.1:8099. Nothing listens without it."`
+}

@@ -129,6 +129,12 @@ func (c *Check) finish(d *decoder) {
 	}
 }
 
+func (h *Health) finish(d *decoder) {
+	if h.Listen != "" && !isHostPort(h.Listen) {
+		d.invalid(&h.Listen, `must be an address with a port, such as ":8099" or "127.0.0.1:8099"`)
+	}
+}
+
 func isHostPort(address string) bool {
 	host, port, err := net.SplitHostPort(address)
 	number, portErr := strconv.ParseUint(port, 10, 16)

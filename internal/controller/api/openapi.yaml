@@ -509,6 +509,17 @@ components:
             host_keys: {type: array, items: {type: string}, description: "The public SSH host keys, each as `TYPE BASE64`."}
             addresses: {type: array, items: {type: string}}
             config_digest: {type: string, description: Of the controller's configuration that the node has.}
+            user_data_file: {type: string, description: The file that stands in for the user-data.}
+            ready_after_ms: {type: integer, description: From power-on until the node was first ready in this boot.}
+            chain:
+              type: array
+              description: The steps and waits that decided that time.
+              items:
+                properties:
+                  kind: {type: string}
+                  name: {type: string}
+                  start_ms: {type: integer}
+                  duration_ms: {type: integer}
             volumes:
               type: [array, "null"]
               items:

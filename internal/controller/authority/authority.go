@@ -196,7 +196,7 @@ func (a *Authority) Derive(parts ...string) []byte {
 }
 
 // Controller returns a controller's certificate from the newest CA, with the chain that leads to every earlier one.
-func (a *Authority) Controller(now time.Time, _ bool) (*tls.Certificate, error) {
+func (a *Authority) Controller(now time.Time) (*tls.Certificate, error) {
 	return a.newest().controller(now)
 }
 

@@ -68,6 +68,7 @@ func failedBoot(s *status.Status) {
 	s.Condition = at(status.Failed, 20)
 	s.Reason = "step tools failed: exit status 100"
 	s.Volumes[0].Condition, s.Volumes[0].UUID = at(status.Mounted, 0), "second-home"
+	s.ReadyAfterMS, s.Chain = 8000, []status.Link{{Kind: "wait", Name: "platform", DurationMS: 2000}, {Kind: "step", Name: "toolchain", StartMS: 2000, DurationMS: 6000}}
 	s.Steps = []status.Step{
 		{Name: "cloud-config/users", Condition: status.Condition{State: status.Done, Since: time.Unix(1, 0)}},
 		{Name: "cloud-config/packages", Condition: at(status.Done, 10), DurationMS: 9000},
@@ -101,6 +102,7 @@ func TestPageInChromium(t *testing.T) {
 
 	text := html.UnescapeString(strings.Join(strings.Fields(regexp.MustCompile(`<[^>]*>`).ReplaceAllString(dom, " ")), " "))
 	for _, want := range []string{
+		"ready after 8s", "toolchain", "6s, 75%",
 		"dev-box · Landfall", "1 expected", "never connected", "web-2 lost", "web-1 ready", "step tools failed: exit status 100",
 		"came back as a different filesystem", "cloud-config/ users done earlier boot", "E: Unable to locate package rustup " + hostile,
 	} {

@@ -1,6 +1,7 @@
 package page
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
@@ -16,6 +17,9 @@ type timeline struct {
 	Began  time.Time
 	Length string
 	Rows   []row
+	// Chain is the steps and waits that decided when the node was ready, after ReadyAfter.
+	Chain      []row
+	ReadyAfter string
 }
 
 type row struct {
@@ -55,6 +59,14 @@ func newTimeline(boot store.Boot, now time.Time) timeline {
 		add("check", check.Name, check.Condition, 0, check.LogTail)
 	}
 	t.scale()
+	t.ReadyAfter = status.Span(time.Duration(boot.Status.ReadyAfterMS) * time.Millisecond)
+	percent := func(ms int64) float64 { return 100 * float64(ms) / float64(max(boot.Status.ReadyAfterMS, 1)) }
+	for _, link := range boot.Status.Chain {
+		t.Chain = append(t.Chain, row{
+			Kind: link.Kind, Name: link.Name, Left: min(percent(link.StartMS), 100-minWidth), Width: max(percent(link.DurationMS), minWidth),
+			Note: fmt.Sprintf("%s, %.0f%%", status.Span(time.Duration(link.DurationMS)*time.Millisecond), percent(link.DurationMS)),
+		})
+	}
 	return t
 }
 

@@ -21,8 +21,8 @@ const (
 
 // delivery is how a session stands with its node's configuration.
 type delivery struct {
-	mu                     sync.Mutex
-	allowed, open, running bool
+	mu                               sync.Mutex
+	allowed, open, running, promised bool
 	// wanted is the sources of what the node is due, and reported the digest in its status.
 	wanted, reported string
 	// earlier is what the node took before this tunnel.
@@ -33,17 +33,22 @@ type delivery struct {
 	again *time.Timer
 }
 
-func (d *delivery) begin(node *store.Node) {
+// begin reports whether an offer is going to follow.
+func (d *delivery) begin(node *store.Node) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.allowed, d.earlier = slices.Contains(node.Allow, tunnel.AllowConfig), node.Delivered
 	d.wanted, d.reported = node.ConfigSources(), node.ReportedConfig
+	d.promised = d.allowed && d.due()
+	return d.promised
 }
 
 func (d *delivery) due() bool {
 	switch {
 	case d.taken != nil:
 		return *d.taken != d.wanted
+	case d.promised:
+		return true // even if it has been withdrawn, since the node waits
 	case d.earlier.Sources == d.wanted:
 		return d.reported != d.earlier.Digest
 	}

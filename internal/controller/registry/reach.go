@@ -209,7 +209,7 @@ func (r *Relay) probeHere(ctx context.Context, id string) bool {
 
 func (r *Relay) viaReplica(ctx context.Context, address string, request relayRequest) (net.Conn, error) {
 	ca := r.ca.Load()
-	own, err := ca.Controller(r.now(), true)
+	own, err := ca.Controller(r.now())
 	if err != nil {
 		return nil, err
 	}

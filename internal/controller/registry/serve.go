@@ -40,7 +40,7 @@ func (t *Tunnels) serverTLS() *tls.Config {
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return t.ca.Load().Controller(t.now(), true)
+			return t.ca.Load().Controller(t.now())
 		},
 	}
 }

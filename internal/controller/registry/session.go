@@ -103,7 +103,7 @@ func (t *Tunnels) greet(ctx context.Context, s *session, conn *tls.Conn, heartbe
 		s.told = told{renewAt: cert.NotAfter.Add(-t.options.CertificateLifetime / 2), issuer: a.claim.ca}
 	}
 	t.mu.Unlock()
-	s.config.begin(node)
+	welcome.ConfigDue = s.config.begin(node)
 	welcome.Notice, welcome.Session, welcome.Notifies = t.notice(s), s.id, true
 	welcome.HeartbeatMS, welcome.PingMS = heartbeat.Milliseconds(), t.ping.Milliseconds()
 	s.mux, s.control, err = tunnel.ControllerMux(conn, welcome)

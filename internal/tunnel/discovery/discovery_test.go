@@ -78,7 +78,7 @@ func newFleet(t *testing.T) (Round, func(net.Conn)) {
 	check(t, err)
 	ca, err := authority.Load(authority.Record{Certificate: certificate, Key: key})
 	check(t, err)
-	own, err := ca.Controller(time.Now(), false)
+	own, err := ca.Controller(time.Now())
 	check(t, err)
 	round := Round{
 		Domain: "fleet.test",

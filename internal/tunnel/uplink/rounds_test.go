@@ -45,7 +45,7 @@ func (s *script) controller(answer tunnel.Welcome) string {
 func (s *script) listen(answer func(*tls.Conn)) string {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
 		NextProtos:     []string{tunnel.NodeProtocol},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.ca.Controller(time.Now(), false) },
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.ca.Controller(time.Now()) },
 	})
 	if err != nil {
 		s.t.Fatal(err)

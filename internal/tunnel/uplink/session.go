@@ -61,7 +61,8 @@ func (l *link) serve(ctx context.Context, admitted *admission) (*admission, erro
 	if ms := s.welcome.HeartbeatMS; ms > 0 {
 		s.heartbeat = time.Duration(ms) * time.Millisecond
 	}
-	l.previous = s.welcome.Session
+	l.previous, l.name = s.welcome.Session, s.welcome.Node
+	l.Welcomed(s.welcome.ConfigDue)
 	var err error
 	if s.mux, err = tunnel.NodeMux(s.Conn, s.heartbeat); err != nil {
 		return nil, err

@@ -78,6 +78,8 @@ type Options struct {
 	Wake <-chan struct{}
 	// Report is told each change in the state of the link.
 	Report func(status.Controller)
+	// Welcomed is told of each admission, and whether a configuration is about to follow.
+	Welcomed func(configDue bool)
 	// Stopping is asked, once the context has ended, whether the machine is shutting
 	// down, and not merely the agent.
 	Stopping func() bool
@@ -97,6 +99,9 @@ func (o Options) withDefaults() Options {
 	}
 	if o.Report == nil {
 		o.Report = func(status.Controller) {}
+	}
+	if o.Welcomed == nil {
+		o.Welcomed = func(bool) {}
 	}
 	if o.Stopping == nil {
 		o.Stopping = func() bool { return false }
@@ -124,6 +129,8 @@ type link struct {
 	// newer is about a file that a later release has left.
 	newer        *tunnel.Problem
 	tokenChanged chan struct{}
+	// name is what the last controller called the node.
+	name string
 	// previous is the last session that a controller granted.
 	previous string
 	// lost names the controller whose tunnel has just broken.
@@ -203,7 +210,7 @@ func (l *link) report(state status.State, address string, why *tunnel.Problem) {
 		why = &tunnel.Problem{}
 	}
 	reason := tunnel.Clip(why.Error(), 1000)
-	next := status.Controller{Condition: l.reported.Become(state, why.Code, reason, l.Now()), Address: address}
+	next := status.Controller{Condition: l.reported.Become(state, why.Code, reason, l.Now()), Address: address, Node: l.name}
 	if next != l.reported {
 		l.reported = next
 		l.Report(next)
