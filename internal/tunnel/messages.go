@@ -43,6 +43,8 @@ type Welcome struct {
 	// Notifies promises a Notice whenever it would say something new, so that the node need not ask.
 	// Every controller does that, and the first release's agents ask unless they are told.
 	Notifies bool `json:"notifies,omitempty"`
+	// Secrets promises an answer to each Report.Want.
+	Secrets bool `json:"secrets,omitempty"`
 }
 
 // Notice is what a controller says on the control stream.
@@ -55,6 +57,8 @@ type Notice struct {
 	Controllers []string `json:"controllers,omitempty"`
 	// CA is the fingerprint of the newest CA, which the node is to trust from now on.
 	CA string `json:"ca,omitempty"`
+	// Secret answers a Report.Want, and comes alone.
+	Secret *SecretAnswer `json:"secret,omitempty"`
 }
 
 // Report is what a node says on the control stream.
@@ -66,6 +70,9 @@ type Report struct {
 	Goodbye bool `json:"goodbye,omitempty"`
 	// CA says that the node has stored the one in a Notice.
 	CA string `json:"ca,omitempty"`
+	// Want asks for a secret, and Withdraw takes that back.
+	Want     *SecretRequest `json:"want,omitempty"`
+	Withdraw *SecretRequest `json:"withdraw,omitempty"`
 }
 
 // Operations that a Request can name.

@@ -51,6 +51,8 @@ type session struct {
 	moving <-chan *admission
 	// requested tells a move that it keeps a request waiting.
 	requested chan struct{}
+	// asked has the requests for secrets that the controller has been sent.
+	asked map[tunnel.SecretRequest]*want
 }
 
 // serve runs a tunnel until it ends, and returns the one that the node has moved to,
@@ -100,6 +102,7 @@ func (l *link) serve(ctx context.Context, admitted *admission) (*admission, erro
 		aside = tunnel.Problemf(aside.Code, "%s, although %s", s.Name, aside.Reason)
 	}
 	l.report(status.Connected, s.Name, aside)
+	s.openSecrets()
 	return s.run(ctx)
 }
 
@@ -145,10 +148,16 @@ func (s *session) run(ctx context.Context) (*admission, error) {
 			if notice.Refusal != nil {
 				return nil, refusedBy(s.Name, notice.Refusal)
 			}
+			if notice.Secret != nil {
+				s.Secrets.take(*notice.Secret)
+				continue
+			}
 			s.save(notice)
 			if looks.hasten(notice.Controllers) {
 				lookDue = time.After(looks.pauses.Next())
 			}
+		case <-s.Secrets.wanted:
+			s.askForSecrets()
 		case <-lookDue:
 			lookDue = time.After(looks.pauses.Next())
 			s.look(looking, preferred)

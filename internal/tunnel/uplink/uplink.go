@@ -74,6 +74,8 @@ type Options struct {
 
 	// Units runs exec and shell. Without it they are children of this process, and end with their stream.
 	Units *Units
+	// Secrets has the requests for the controller's secrets. It outlives the uplink, and serves one at a time.
+	Secrets *Secrets
 	// Wake delivers a value when the network has changed.
 	Wake <-chan struct{}
 	// Report is told each change in the state of the link.
@@ -96,6 +98,9 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	if o.Allow == nil {
 		o.Allow = []string{tunnel.AllowLogs, tunnel.AllowDrain}
+	}
+	if o.Secrets == nil {
+		o.Secrets = NewSecrets()
 	}
 	if o.Report == nil {
 		o.Report = func(status.Controller) {}
@@ -152,6 +157,7 @@ func Run(ctx context.Context, options Options) error {
 		l.Log.Warn("cannot save the controller's settings for `agent doctor`", "error", err)
 	}
 	defer l.workers.Wait()
+	defer l.Secrets.setObstacle(notConnected)
 	if l.TokenFile != "" {
 		l.workers.Go(func() { watchToken(ctx, l.TokenFile, l.tokenChanged) })
 	}
@@ -210,6 +216,9 @@ func (l *link) report(state status.State, address string, why *tunnel.Problem) {
 		why = &tunnel.Problem{}
 	}
 	reason := tunnel.Clip(why.Error(), 1000)
+	if state != status.Connected {
+		l.Secrets.setObstacle(notConnected + ": " + reason)
+	}
 	next := status.Controller{Condition: l.reported.Become(state, why.Code, reason, l.Now()), Address: address, Node: l.name}
 	if next != l.reported {
 		l.reported = next
