@@ -37,6 +37,27 @@ func openJournal(base, dir string, now epoch) (*journal, error) {
 	return j, nil
 }
 
+// Begun reports whether a step has a record, or may have had one, for planning ahead of
+// a Runner. root is the machine's root directory, and the step is not PerVolume.
+func Begun(root fs.FS, config Config, step Step) bool {
+	dir := filepath.Join(config.StateDir, journalDir)
+	switch step.Per {
+	case PerBoot:
+		dir = filepath.Join(config.RunDir, journalDir)
+	case PerImage:
+		dir = filepath.Join(config.StateDir, imageJournalDir)
+	}
+	data, err := fs.ReadFile(root, filepath.Join(".", dir, journalFile))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	records, whole, err := decodeJournal(data)
+	return err != nil || !whole || slices.ContainsFunc(records, func(r record) bool {
+		// RunDir holds no other boot's.
+		return r.key == key{kindStep, step.Name} && r.holds(step, epoch{instance: config.InstanceID, boot: r.Boot})
+	})
+}
+
 func (j *journal) path() string { return filepath.Join(j.base, j.dir, journalFile) }
 
 func (j *journal) load(now epoch) error {

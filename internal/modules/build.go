@@ -5,6 +5,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/graph"
 	"github.com/landfall-agent/landfall/internal/modules/module"
+	"github.com/landfall-agent/landfall/internal/modules/packages"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -19,6 +20,8 @@ type builder struct {
 	taken map[string]bool
 	// tail is what the next node of the line follows.
 	tail []string
+	// fork is what an early download follows.
+	fork []string
 	// builtIn is the steps of the line so far, and groundwork those that make accounts and files.
 	builtIn, groundwork []string
 	// held is the steps that hold back readiness.
@@ -32,14 +35,23 @@ type builder struct {
 
 func (r recipe) build() *Boot {
 	b := &builder{Planner: r.Planner, taken: map[string]bool{}}
+	installing, download := r.takeDownload(r.steps[Network])
 	for _, s := range table {
+		if s.Milestone == Mounted && download != nil && download.early {
+			b.forkForDownload()
+		}
 		b.reach(s.Milestone)
 		if s.Milestone == r.last {
 			break
 		}
 		steps := r.steps[s.Milestone]
-		if s.Milestone == Homes {
+		switch {
+		case s.Milestone == Homes:
 			steps = b.onVolumes
+		case s.Milestone == Network && download != nil:
+			steps = b.addDownload(s, installing, download)
+		case s.Milestone == Network:
+			steps = installing
 		}
 		b.packagesAside = b.packagesAside || slices.ContainsFunc(steps, func(step Step) bool { return step.Name == PackagesStep && step.Background })
 		for _, step := range steps {
@@ -72,20 +84,26 @@ func stepNode(step Step) Node {
 }
 
 // network is first looked at where something first needs it, since asking costs systemd time.
-func (b *builder) network() []string {
-	if n := milestoneNode(Network); !b.taken[n.Name] {
+func (b *builder) network() []string { return b.beside(Network) }
+
+// beside adds a milestone, unless it is there, without making the line wait for it.
+func (b *builder) beside(m Milestone) []string {
+	if n := milestoneNode(m); !b.taken[n.Name] {
 		n.After = b.tail
 		b.add(n)
 	}
-	return []string{Network.Node()}
+	return []string{m.Node()}
 }
 
 // reach adds a milestone, with what else leads to it.
 func (b *builder) reach(m Milestone) {
 	n := milestoneNode(m)
 	switch m {
-	case Network:
-		b.tail = slices.Concat(b.tail, b.network())
+	case MultiUser, Network:
+		if m == MultiUser && !b.taken[n.Name] {
+			break
+		}
+		b.tail = slices.Concat(b.tail, b.beside(m))
 		return
 	case Guard, Volumes:
 		n.Locks = []string{Volumes.Node()} // so that a new configuration's come after the old one's
@@ -138,8 +156,11 @@ func (b *builder) addBuiltIn(s stretch, step Step) {
 		n.Awaits = b.network() // as under cloud-init, bootcmd and boothooks may use it
 	}
 	// Any of these may call the package manager, and a script's text does not tell.
-	if step.Name == PackagesStep || s.installs && !step.Background && !b.packagesAside {
+	if step.Name == PackagesStep || step.Name == packages.DownloadStep || s.installs && !step.Background && !b.packagesAside {
 		n.Locks = []string{userdata.AfterPackages}
+	}
+	if step.Name == PackagesStep && b.taken[packages.DownloadStep] {
+		n.Awaits = slices.Concat(n.Awaits, []string{packages.DownloadStep})
 	}
 	if step.Background {
 		n.After = b.tail

@@ -33,7 +33,7 @@ func pinnedInputs(t *testing.T) []pinned {
 			t.Fatal(err)
 		}
 		input := userdata.Input{UserData: text, Instance: userdata.Instance{Platform: "nocloud", ID: "i-1"}}
-		root := fstest.MapFS{"bin/bash": {}, "bin/sh": {}, module.StateDir[1:] + "/rsa-key": {Data: []byte("due\n")}}
+		root := fstest.MapFS{"bin/bash": {}, "bin/sh": {}, "usr/lib/apt/apt-helper": {}, module.StateDir[1:] + "/rsa-key": {Data: []byte("due\n")}}
 		if filepath.Ext(file) == ".mime" { // which also stands for what does not come from user-data
 			input.Instance.Hostname, input.Instance.SSHKeys = "web.example.com", []string{"ssh-ed25519 AAAA platform"}
 			input.VendorData = [][]byte{[]byte("#!/bin/sh\necho vendor\n")}

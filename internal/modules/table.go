@@ -120,6 +120,7 @@ var table = []stretch{
 		packages.RHSubscription,
 		packages.YumRepos,
 		packages.Zypper,
+		packages.Download,
 		// These may install packages, so they follow the repositories.
 		system.Locale,
 		system.Rsyslog,

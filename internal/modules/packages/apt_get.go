@@ -8,23 +8,22 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules/module"
-	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
 type apt struct{ *module.Machine }
 
+// strictUpdate keeps apt from taking an unreachable mirror for a success.
+const strictUpdate = "--option=APT::Update::Error-Mode=any"
+
 func (a apt) update(ctx context.Context) error {
 	return a.WithRetries(ctx, "apt-get update", func(n int) error {
-		// apt takes an unreachable mirror for a success unless told otherwise. In
-		// the end, so does cloud-init: the other sources may be enough.
 		if n == 1 {
-			return a.get(ctx, "--option=APT::Update::Error-Mode=any", "update")
+			return a.updateOnce(func() error { return a.get(ctx, strictUpdate, "update") })
 		}
+		// As for cloud-init, the other sources may be enough.
 		return a.get(ctx, "update")
 	})
 }
@@ -106,43 +105,10 @@ func (a apt) get(ctx context.Context, args ...string) error {
 	}, args)})
 }
 
+var aptLocks = []string{"/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock", "/var/cache/apt/archives/lock"}
+
 // waitForLocks is needed beside apt's own waiting, which leaves out the lists
 // and names nobody in the status.
 func (a apt) waitForLocks(ctx context.Context) error {
-	deadline := time.Now().Add(lockTimeout)
-	for last := ""; ; {
-		holder := a.lockHolder()
-		switch {
-		case holder == "" && last != "":
-			a.Progress("")
-			return nil
-		case holder == "":
-			return nil
-		case time.Now().After(deadline):
-			return fmt.Errorf("gave up waiting for %s: end it and retry", holder)
-		case holder != last:
-			a.Progress("waiting for " + holder)
-			last = holder
-		}
-		if err := retry.Sleep(ctx, 250*time.Millisecond); err != nil {
-			return err
-		}
-	}
-}
-
-func (a apt) lockHolder() string {
-	for _, path := range []string{"/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock", "/var/lib/apt/lists/lock", "/var/cache/apt/archives/lock"} {
-		file, err := os.Open(a.Path(path))
-		if err != nil {
-			continue
-		}
-		lock := unix.Flock_t{Type: unix.F_WRLCK}
-		err = unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock)
-		file.Close()
-		if err == nil && lock.Type != unix.F_UNLCK {
-			name := strings.TrimSpace(a.ReadFile(fmt.Sprintf("/proc/%d/comm", lock.Pid)))
-			return fmt.Sprintf("%s (pid %d), which holds %s", name, lock.Pid, path)
-		}
-	}
-	return ""
+	return waitForLocks(ctx, a.Machine, aptLocks, time.Now().Add(lockTimeout))
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules/module"
@@ -29,9 +28,9 @@ type packageManager interface {
 	upgrade(ctx context.Context) error
 	// install leaves out, and returns, packages that no repository has.
 	install(ctx context.Context, packages []userdata.Package) (unknown []userdata.Package, err error)
+	// downloadAhead refreshes the lists and fills the cache. It tries once, and waits for nothing.
+	downloadAhead(ctx context.Context, upgrade bool, packages []userdata.Package) error
 }
-
-const lockTimeout = 20 * time.Minute
 
 func chooseManager(p *module.Planner, m *module.Machine) (packageManager, error) {
 	switch {
@@ -77,15 +76,19 @@ func rebootIfRequired(_ context.Context, m *module.Machine) error {
 	return nil
 }
 
-func managePackages(ctx context.Context, p *module.Planner, m *module.Machine) error {
-	var native, snaps []userdata.Package
-	for _, pkg := range p.Packages {
+func splitSnaps(packages []userdata.Package) (native, snaps []userdata.Package) {
+	for _, pkg := range packages {
 		if pkg.Manager == "snap" {
 			snaps = append(snaps, pkg)
 		} else {
 			native = append(native, pkg)
 		}
 	}
+	return native, snaps
+}
+
+func managePackages(ctx context.Context, p *module.Planner, m *module.Machine) error {
+	native, snaps := splitSnaps(p.Packages)
 	manager, err := chooseManager(p, m)
 	if err != nil {
 		return err
@@ -94,6 +97,19 @@ func managePackages(ctx context.Context, p *module.Planner, m *module.Machine) e
 	var errs []error
 	if p.PackageUpdate || p.PackageUpgrade || len(native) > 0 && p.Family() == module.Debian {
 		errs = append(errs, manager.update(ctx))
+	}
+	if a, ok := manager.(apt); ok {
+		defer func() {
+			if ctx.Err() == nil {
+				a.forget()
+			}
+		}()
+		// A resumed step may have an apt-get at work already.
+		if !m.Resumed() && errors.Join(errs...) == nil {
+			if err := a.download(ctx, p.PackageUpgrade, native); err != nil {
+				m.Logf("left to apt-get: %v", err)
+			}
+		}
 	}
 	withSnap := p.Distro.Is("ubuntu") && m.HasTool("snap")
 	if p.PackageUpgrade {
