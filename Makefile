@@ -8,6 +8,8 @@ PROVIDER_PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 # A key of gpg's, by fingerprint or address. With one, `make package` writes signed repositories.
 SIGNING_KEY ?=
 FUZZTIME ?= 2m
+# How many boots each of a benchmark's medians is of.
+ROUNDS ?= 3
 
 # Go aligns amd64's functions more widely than it must, which adds 120 KiB to the agent.
 LDFLAGS = -s -w -funcalign=16 -X github.com/landfall-agent/landfall/internal/version.number=$(VERSION)
@@ -24,7 +26,7 @@ GOLANGCI_LINT = CGO_ENABLED=0 GOFLAGS=-trimpath "$$(go tool -C '$(CURDIR)' -modf
 ROOT_TEST = scripts/as-root env PATH='$(PATH)' CGO_ENABLED=0 go test -trimpath
 BENCH = $(ROOT_TEST) -run '^$$' -bench . -benchtime 1x -v
 
-.PHONY: build install package demo lint test test-quick test-unit test-containers test-vm test-long test-images test-tools test-pulumi test-crashes test-disks fuzz bench bench-controller clean help FORCE
+.PHONY: build install package demo lint test test-quick test-unit test-containers test-vm test-long test-images test-tools test-pulumi test-crashes test-disks fuzz bench bench-workspace bench-controller clean help FORCE
 
 build: $(BIN)/agent $(BIN)/landfall-controller $(BIN)/share $(BIN)/terraform-provider-landfall ## write static programs to bin/
 
@@ -131,7 +133,11 @@ fuzz: ## run each fuzz target for FUZZTIME
 
 bench: ## measure boots beside cloud-init's, as root
 	@scripts/install-needs vm
-	$(BENCH) -tags vm -timeout 4h ./e2e/bench
+	$(BENCH) -tags vm -timeout 4h ./e2e/bench -rounds $(ROUNDS)
+
+bench-workspace: ## measure only real workspaces beside cloud-init's, in containers, as root
+	@scripts/install-needs test
+	$(BENCH) -bench Workspace -tags vm -timeout 4h ./e2e/bench -rounds $(ROUNDS)
 
 bench-controller: ## measure one controller under many nodes, as root
 	@scripts/install-needs test
