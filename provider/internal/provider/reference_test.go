@@ -54,7 +54,7 @@ func TestTheReferencesExamplesPlan(t *testing.T) {
 	}
 	p.write("main.tf", all)
 	p.write("provider.tf", example(t, "provider/provider.tf"))
-	p.tofu("plan", 0, "4 to add")
+	p.tofu("plan", 0, "5 to add")
 }
 
 func example(t *testing.T, name string) string {

@@ -30,8 +30,8 @@ type nodeRun struct {
 	// vacated is the ID of the token of the machine that a new landfall_node has dealt with.
 	vacated atomic.Value
 
-	// The mutex guards the rest, and keeps a drain apart from a change of the configuration,
-	// which restarts the agent. Whoever holds it is bounded, and ends with the run.
+	// The mutex guards the rest, and keeps a drain apart from a change of the configuration.
+	// Whoever holds it is bounded, and ends with the run.
 	sync.Mutex
 	configSet bool
 	// teardown is the text of a destroyed landfall_config that a drain still needs.

@@ -1,2 +1,3 @@
-# By the node's name. A read-only token cannot read the content.
+# By the node's name, or the group's. A read-only token cannot read the content.
 terraform import landfall_config.ws ws
+terraform import landfall_config.runners group/runners

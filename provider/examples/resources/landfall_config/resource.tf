@@ -8,3 +8,8 @@ resource "landfall_config" "ws" {
     }
   })
 }
+
+resource "landfall_config" "runners" {
+  group   = landfall_group_token.runners.name
+  content = yamlencode({ landfall = { steps = [{ name = "tools", run = "apt-get install -y git" }] } })
+}
