@@ -143,7 +143,10 @@ the command is killed.
 
 With a glob or a group, each node gets the whole of standard input, unless that is
 a terminal. Each line is named by its node, a summary follows, and the exit status
-is that of the first node that failed.`,
+is that of the first node that failed.
+
+If the agent restarts, as in an upgrade, the command goes on and is waited for. Some
+output may be missing then, so one named node whose output is redirected gives 255.`,
 		Example: `  landfall-controller exec web-1 -- systemctl --failed
   landfall-controller exec web-1 -- tar -C /etc -c . >etc.tar
   landfall-controller exec --group ci --state ready -- uptime`,
@@ -171,7 +174,15 @@ is that of the first node that failed.`,
 				if chosen.many(words) {
 					input, explain = &inputCopy{input: shared}, func(err error) { _, _ = fmt.Fprintln(stderr, status.Printable(err.Error())) }
 				}
-				code, err := runStream(cmd.Context(), client, name, request, input, guard(stdout, cmd.OutOrStdout()), guard(stderr, cmd.ErrOrStderr()))
+				out, errs := guard(stdout, cmd.OutOrStdout()), guard(stderr, cmd.ErrOrStderr())
+				code, err := runStream(cmd.Context(), client, name, request, input, out, errs)
+				// One node's redirected output may be an archive, and with a gap in it must not pass for whole.
+				if id := detachedID(err); id != "" && (chosen.many(words) || isTerminal(cmd.OutOrStdout())) {
+					explainReattach(stderr, id)
+					code, err = reattach(cmd.Context(), id, returnWithin, out, func(argv []string, rest io.Writer) (int, error) {
+						return runStream(cmd.Context(), client, name, tunnel.Request{Op: tunnel.OpExec, Argv: argv}, nil, rest, errs)
+					})
+				}
 				return remoteExit(cmd.Context(), code, err, explain)
 			})
 		}),
