@@ -38,6 +38,9 @@ type Command struct {
 // command's main process has ended; daemons that it started stay. A failure is an
 // *ExitError, ErrInterrupted, or the reason why the command could not start.
 func (t *Task) Exec(ctx context.Context, c Command) error {
+	if t.runner.config.NoUnits {
+		return t.execChild(ctx, c)
+	}
 	job, err := t.newJob(c)
 	if err != nil {
 		return err

@@ -26,6 +26,9 @@ type Config struct {
 	// BootID defaults to the kernel's.
 	BootID  string
 	Systemd *systemd.Manager
+	// NoUnits runs commands as children of this process, for a root filesystem that is not
+	// booted. They are not flushed, end with their context, and cannot be picked up again.
+	NoUnits bool
 	// Supervisor is a command that calls Supervise with one further argument.
 	Supervisor []string
 	// StopsAfter names units that a shutdown stops before any step's.
@@ -154,6 +157,7 @@ func (r *Runner) Mend(steps []Step) ([]string, error) {
 			return nil, err
 		}
 		_, recorded := j.records[key{kindStep, step.Name}]
+		recorded = recorded || step.Baked
 		_, seen := journals[j.path()]
 		journals[j.path()], complete[j.path()] = j, recorded && (!seen || complete[j.path()])
 	}
@@ -214,6 +218,9 @@ func (r *Runner) read(step Step) (record, Result) {
 		return fresh, Result{State: Failed, Code: "journal_unreadable", Reason: err.Error()}
 	}
 	known, found := j.records[fresh.key]
+	if step.Baked && (!found || !known.holds(step, r.now)) {
+		return fresh, Result{State: Done, Code: CodeBaked, Reason: bakedReason}
+	}
 	loss, lost := j.records[key{Kind: kindLoss}]
 	if !found && lost && (loss.Instance == r.now.instance || step.Per == PerVolume) {
 		return fresh, Result{
@@ -225,6 +232,9 @@ func (r *Runner) read(step Step) (record, Result) {
 		known = fresh
 	}
 	result := known.result(step, r.now)
+	if step.Per == PerImage && known.State == Done && known.Instance != r.now.instance {
+		result = Result{State: Done, Code: CodeBaked, Reason: bakedReason}
+	}
 	if known.State == Pending && rebootDue {
 		result.Due, result.Reboot = false, true
 	}

@@ -61,6 +61,9 @@ type Step struct {
 	// Provisional marks a stand-in for work that could not be read. Its record
 	// gives way to a step of the same name with another Text.
 	Provisional bool
+	// Baked says that the image has the work already. The step then counts as done, with
+	// CodeBaked, unless it has a record of its own.
+	Baked bool
 	// CommandsOnly says that Run writes nothing but through Task.Exec, so that the
 	// flush after each command serves for the step too.
 	CommandsOnly bool

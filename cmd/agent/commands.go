@@ -23,6 +23,7 @@ func commands() []*cobra.Command {
 		newPlanCommand(),
 		newSchemaCommand(),
 		newTryCommand(),
+		newBakeCommand(),
 		newSealCommand(),
 		newWrapCommand(),
 

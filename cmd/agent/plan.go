@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
@@ -23,6 +26,8 @@ type planEntry struct {
 	Per        string `json:"per,omitempty"`
 	Volume     string `json:"volume,omitempty"`
 	Background bool   `json:"background,omitempty"`
+	// Skipped is set, with --root, for a step whose work the image has.
+	Skipped bool `json:"skipped,omitempty"`
 	// After is what one of landfall.steps follows directly, and Lock its lock.
 	After   []string `json:"after,omitempty"`
 	Lock    string   `json:"lock,omitempty"`
@@ -37,6 +42,7 @@ func newPlanCommand() *cobra.Command {
 		Short: "Show what user-data comes to, in the order of the boot",
 		Long: `Show the volumes, steps and checks that user-data comes to, in the order of the boot.
 Each built-in step follows the one above it, and each of landfall.steps says what it follows.
+With --root, the plan also says what a boot would skip because the image has it baked in.
 Nothing is changed, and root is not needed. FILE may be - for standard input.
 Findings go to standard error; with an error there is no plan, and the exit code is 1.`,
 		Example: "  agent plan user-data.yaml\n  agent plan --distro ubuntu --json user-data.yaml",
@@ -50,7 +56,12 @@ Findings go to standard error; with an error there is no plan, and the exit code
 			switch {
 			case loaded.findings.HasErrors():
 				return exitCode(status.ExitFailed)
-			case asJSON:
+			case source.root != "":
+				if loaded.baked, err = bakedSteps(source.root, loaded.boot); err != nil {
+					fmt.Fprintf(command.ErrOrStderr(), "warning: cannot tell what the image has baked in: %s\n", status.Printable(err.Error()))
+				}
+			}
+			if asJSON {
 				return printJSON(command.OutOrStdout(), planEntries(loaded))
 			}
 			return printPlan(command.OutOrStdout(), planEntries(loaded))
@@ -59,6 +70,17 @@ Findings go to standard error; with an error there is no plan, and the exit code
 	command.Flags().BoolVar(&asJSON, "json", false, "print the plan as a JSON list")
 	source.addFlags(command)
 	return command
+}
+
+func bakedSteps(root string, boot *modules.Boot) (map[string]bool, error) {
+	baked := map[string]bool{}
+	for _, step := range boot.Steps() {
+		var err error
+		if baked[step.Name], err = bootstrap.ImageHas(filepath.Join(root, host.StateDir), step.Step); err != nil {
+			return baked, err
+		}
+	}
+	return baked, nil
 }
 
 func planEntries(loaded *loadedUserData) []planEntry {
@@ -74,6 +96,7 @@ func planEntries(loaded *loadedUserData) []planEntry {
 			entries = append(entries, planEntry{Kind: "check", Name: node.Label, Summary: checkSummary(node.Check)})
 		case node.Kind == modules.StepNode:
 			entry := planEntry{Kind: "step", Name: step.Name, Per: string(step.Per), Volume: step.Volume, Background: step.Background, Summary: step.Summary}
+			entry.Skipped = loaded.baked[step.Name]
 			if step.Own {
 				entry.After, entry.Lock = order[0].Names(), own[0].Lock
 				own, order = own[1:], order[1:]
@@ -134,6 +157,9 @@ func printPlan(out io.Writer, entries []planEntry) error {
 		}
 		if entry.Lock != "" {
 			entry.Summary += ", with the lock " + entry.Lock
+		}
+		if entry.Skipped {
+			entry.Summary = "skipped, as the image has done it: " + entry.Summary
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", entry.Kind, status.Printable(entry.Name),
 			status.Printable(strings.Join(when, ", ")), status.Printable(entry.Summary))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -53,10 +54,8 @@ New SSH logins fail afterwards, so power the machine off from the same session.`
 }
 
 func sealRoot(command *cobra.Command, root string, force bool, options seal.Options) (seal.Report, error) {
-	dir, err := filepath.Abs(root)
+	dir, err := rootDirectory(root)
 	switch {
-	case root == "": // as from an unset variable, which must not mean this machine
-		return seal.Report{}, errors.New("--root is empty")
 	case err != nil:
 		return seal.Report{}, err
 	case dir != "/":
@@ -64,18 +63,41 @@ func sealRoot(command *cobra.Command, root string, force bool, options seal.Opti
 	case os.Geteuid() != 0:
 		return seal.Report{}, errors.New("this needs root")
 	}
+	if err := checkIdle(command.Context(), force); err != nil {
+		return seal.Report{}, err
+	}
+	return seal.Machine(command.Context(), options)
+}
+
+// rootDirectory returns "/" for the running machine, by whatever link it is named.
+func rootDirectory(root string) (string, error) {
+	if root == "" { // as from an unset variable, which must not mean this machine
+		return "", errors.New("--root is empty")
+	}
+	given, err := os.Stat(root)
+	if err != nil {
+		return "", err
+	}
+	if ours, err := os.Stat("/"); err == nil && os.SameFile(given, ours) {
+		return "/", nil
+	}
+	return filepath.Abs(root)
+}
+
+// checkIdle refuses to make an image of a machine that is at work.
+func checkIdle(ctx context.Context, force bool) error {
 	// With no daemon to ask, nothing is under way.
-	if current, err := readStatus(command.Context(), 0); err == nil && !force && !seal.InStep() {
+	if current, err := readStatus(ctx, 0); err == nil && !force && !seal.InStep() {
 		if blocker := unfinished(current); blocker != "" {
-			return seal.Report{}, fmt.Errorf("%s; wait for that, or use --force", blocker)
+			return fmt.Errorf("%s; wait for that, or use --force", blocker)
 		}
 		for _, volume := range current.Volumes {
 			if volume.State == status.Mounted {
-				return seal.Report{}, fmt.Errorf("volume %s is mounted; run agent drain first", volume.Name)
+				return fmt.Errorf("volume %s is mounted; run agent drain first", volume.Name)
 			}
 		}
 	}
-	return seal.Machine(command.Context(), options)
+	return nil
 }
 
 // unfinished names the work that would be baked in half done.

@@ -31,6 +31,8 @@ type loadedUserData struct {
 	findings userdata.Findings
 	volumes  []volumes.Volume
 	boot     *modules.Boot
+	// baked is set for the steps that a boot of the image would skip.
+	baked map[string]bool
 }
 
 func (s *userDataSource) addFlags(command *cobra.Command) {

@@ -48,11 +48,13 @@ func PlanBoot(cfg *userdata.Config, env Env, last Milestone) *Boot {
 
 func stepsOf(p *module.Planner, s stretch) (steps []Step) {
 	for _, m := range s.modules {
-		for _, job := range jobsOf(m, p) {
-			steps = append(steps, newStep(p, s, m, job))
-		}
+		steps = append(steps, lessBaked(p, s, m, moduleSteps(p, s, m))...)
 	}
 	return steps
+}
+
+func moduleSteps(p *module.Planner, s stretch, m module.Module) []Step {
+	return module.Mapped(jobsOf(m, p), func(job module.Job) Step { return newStep(p, s, m, job) })
 }
 
 // Plan returns the steps that cfg comes to, in order.

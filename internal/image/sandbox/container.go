@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"sync"
 
 	"github.com/landfall-agent/landfall/internal/host"
@@ -13,10 +14,17 @@ import (
 
 const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+// FilesDir is where a container has Options.Files.
+const FilesDir = "/run/landfall-given"
+
 // Options describes a container.
 type Options struct {
 	// Command is run in place of the root's init system, if it is set.
 	Command []string
+	// Env holds NAME=value for Command.
+	Env []string
+	// Files are put in FilesDir, by name, where they are held in memory.
+	Files map[string][]byte
 	// InitArguments are what a kernel command line would tell systemd.
 	InitArguments []string
 	// Console takes the console's output, or Command's.
@@ -122,7 +130,7 @@ func (c *Container) afterBoot(ctx context.Context) (again bool, err error) {
 	case c.killed || state.Success():
 		return false, nil
 	case state.ExitCode() != exitRebooted || c.options.Command != nil:
-		return false, fmt.Errorf("the container ended with %s", state)
+		return false, fmt.Errorf("the container ended with %w", &exec.ExitError{ProcessState: state})
 	}
 	next, err := c.startBoot(ctx)
 	if err != nil {

@@ -17,7 +17,12 @@ import (
 )
 
 // An extent is a part of an image file, in bytes. A size of 0 runs to the end.
-type extent struct{ offset, size uint64 }
+type extent struct {
+	offset, size uint64
+	// number is 0 for a whole image. uuid and name are those of the partition table.
+	number     int
+	uuid, name string
+}
 
 // NewRootFromImage is NewRoot for a raw disk image, with or without partitions. The
 // file is only ever opened for reading.
@@ -42,7 +47,7 @@ func NewRootFromImage(ctx context.Context, path string) (*Root, error) {
 				return err
 			}
 			if dir != "" {
-				return mountOverlay(dir)
+				return mountOverlay(mergedDir, scratchDir, dir)
 			}
 		}
 		return fmt.Errorf("%s holds no Linux root filesystem that this kernel can mount; mount it yourself and give the directory", path)
@@ -52,12 +57,14 @@ func NewRootFromImage(ctx context.Context, path string) (*Root, error) {
 // partitionsOf returns the partitions of an image, the largest first, or else all of it.
 func partitionsOf(ctx context.Context, path string) []extent {
 	// partx fails on an image that has no partition table.
-	table, _ := host.Output(ctx, "partx", "--noheadings", "--output=START,SECTORS", "--", path)
+	table, _ := host.Output(ctx, "partx", "--noheadings", "--raw", "--output=START,SECTORS,NR,UUID,NAME", "--", path)
 	var extents []extent
 	for line := range strings.Lines(table) {
 		var start, sectors uint64
-		if _, err := fmt.Sscan(line, &start, &sectors); err == nil {
-			extents = append(extents, extent{start * 512, sectors * 512})
+		var part extent
+		if fields, _ := fmt.Sscan(line, &start, &sectors, &part.number, &part.uuid, &part.name); fields >= 3 {
+			part.offset, part.size = start*512, sectors*512
+			extents = append(extents, part)
 		}
 	}
 	slices.SortStableFunc(extents, func(a, b extent) int { return cmp.Compare(b.size, a.size) })

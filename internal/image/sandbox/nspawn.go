@@ -51,6 +51,7 @@ func (c *Container) startBoot(ctx context.Context) (_ *boot, err error) {
 
 	b.nspawn = exec.Command("systemd-nspawn", args...)
 	b.nspawn.Env = []string{searchPath, "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1", "NOTIFY_SOCKET=" + notifySocket}
+	b.nspawn.Env = append(b.nspawn.Env, c.options.Env...)
 	b.nspawn.Stdout, b.nspawn.Stderr = c.options.Console, c.options.Console
 	b.nspawn.SysProcAttr = b.group.member()
 	if err := c.root.startIn(b.network, b.nspawn); err != nil {
@@ -111,6 +112,13 @@ func (c *Container) nspawnArguments(b *boot) ([]string, error) {
 		"--kill-signal=SIGKILL",
 		"--bind=" + linksDir + ":/dev/disk",
 	}
+	for name, data := range c.options.Files {
+		source := scratchDir + "/given-" + name
+		if err := os.WriteFile(c.root.outside(source), data, 0o700); err != nil {
+			return nil, err
+		}
+		args = append(args, "--bind-ro="+source+":"+FilesDir+"/"+name)
+	}
 	for _, node := range c.nodes() {
 		args = append(args, "--bind="+node)
 	}
@@ -134,7 +142,11 @@ func (c *Container) nspawnArguments(b *boot) ([]string, error) {
 		args = append(args, "--private-network", "--capability=CAP_NET_ADMIN", "--network-namespace-path="+b.network.thread.procDir+"/ns/net")
 	}
 	if c.options.Command != nil {
-		args = append(args, "--console=pipe", "--as-pid2", "--")
+		for _, entry := range c.options.Env {
+			name, _, _ := strings.Cut(entry, "=")
+			args = append(args, "--setenv="+name) // its value stays off the command line
+		}
+		args = append(args, "--hostname=localhost", "--console=pipe", "--as-pid2", "--")
 		return append(args, c.options.Command...), nil
 	}
 	args = append(args, "--console=read-only", "--boot", "--", "systemd.firstboot=off", "systemd.mask=console-getty.service")

@@ -48,7 +48,7 @@ func NewRoot(layers ...string) (*Root, error) {
 		if err := mountScratch(); err != nil {
 			return err
 		}
-		return mountOverlay(lower...)
+		return mountOverlay(mergedDir, scratchDir, lower...)
 	})
 }
 
@@ -91,9 +91,10 @@ func mountScratch() error {
 	return nil
 }
 
-func mountOverlay(lower ...string) error {
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upperDir, workDir)
-	if err := unix.Mount("overlay", mergedDir, "overlay", 0, options); err != nil {
+// mountOverlay keeps the changes in the directory "upper" under top, as whole files.
+func mountOverlay(target, top string, lower ...string) error {
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,redirect_dir=off,metacopy=off,index=off", strings.Join(lower, ":"), top)
+	if err := unix.Mount("overlay", target, "overlay", 0, options); err != nil {
 		return fmt.Errorf("cannot mount an overlay: %w", err)
 	}
 	return nil
