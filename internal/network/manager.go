@@ -47,6 +47,8 @@ type Request struct {
 	Primary string
 	// Stranger means that the files on disk were written for another machine.
 	Stranger bool
+	// WasNameless means that files written without an instance id are this instance's too.
+	WasNameless bool
 }
 
 // keeps reports whether the files that are there should stay, if they fit the machine.
@@ -59,7 +61,8 @@ func (r Request) keeps(last *record) bool {
 	case r.Config != nil && last.Faulty != "" && last.Faulty != r.Config.faults():
 		return false // it has been fixed
 	default:
-		return last.Instance == r.Instance && (!r.EveryBoot || r.Config == nil)
+		own := last.Instance == r.Instance || r.WasNameless && last.Instance == "" && !r.Stranger
+		return own && (!r.EveryBoot || r.Config == nil)
 	}
 }
 

@@ -81,7 +81,7 @@ func (r *record) renames(links []link) map[string]string {
 // this machine's NICs or were written for this instance. Someone may have edited them.
 func adopt(root, instance string, links []link) *record {
 	id, err := os.ReadFile(root + "/var/lib/cloud/data/instance-id")
-	files := readFiles(root)
+	files := append(readFiles(root), cloudInitsIfcfgFiles(root)...)
 	if err != nil || len(files) == 0 {
 		return nil
 	}
@@ -100,6 +100,13 @@ func adopt(root, instance string, links []link) *record {
 		return nil
 	}
 	return r
+}
+
+// cloudInitsIfcfgFiles returns what its sysconfig renderer wrote, which NetworkManager reads on RHEL 8 and 9.
+func cloudInitsIfcfgFiles(root string) []file {
+	return slices.DeleteFunc(readMatching(root, "/etc/sysconfig/network-scripts/ifcfg-*"), func(f file) bool {
+		return !strings.Contains(f.text, "# Created by cloud-init")
+	})
 }
 
 // writeFiles makes files the only rendered ones under root.
@@ -126,9 +133,11 @@ func replaceAll(ctx context.Context, root string, stale []string, files []file) 
 }
 
 // readFiles returns the rendered files under root.
-func readFiles(root string) []file {
+func readFiles(root string) []file { return readMatching(root, RenderedFiles()...) }
+
+func readMatching(root string, patterns ...string) []file {
 	var files []file
-	for _, path := range glob(root, RenderedFiles()...) {
+	for _, path := range glob(root, patterns...) {
 		text, err := os.ReadFile(path)
 		if info, statErr := os.Stat(path); err == nil && statErr == nil {
 			files = append(files, file{path: strings.TrimPrefix(path, root), mode: info.Mode().Perm(), text: string(text)})

@@ -93,3 +93,26 @@ func TestCloudInitsFilesAreAdoptedOnlyOnTheirOwnMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestCloudInitsIfcfgFilesAreAdopted(t *testing.T) {
+	for text, want := range map[string]bool{
+		"# Created by cloud-init automatically, do not edit.\n#\nDEVICE=eth0\nHWADDR=52:54:00:00:00:02\n":     true,
+		"# Created by cloud-init on instance boot automatically, do not edit.\n#\nHWADDR=52:54:00:00:00:02\n": true,
+		"DEVICE=eth0\nHWADDR=52:54:00:00:00:02\n":                                                             false,
+	} {
+		root := image(t, map[string]string{"/var/lib/cloud/data/instance-id": "i-1\n", "/etc/sysconfig/network-scripts/ifcfg-eth0": text})
+		last := adopt(root, "i-1", fourNICs())
+		if got := (Request{Instance: "i-1", Config: &Config{}}).keeps(last) && last.fits(fourNICs()); got != want {
+			t.Errorf("%q gave %+v", text, last)
+		}
+	}
+}
+
+func TestFilesWrittenWithoutAnIDStayWhenTheImageGivesOne(t *testing.T) {
+	for _, r := range []Request{{}, {WasNameless: true}, {WasNameless: true, Stranger: true}} {
+		r.Instance, r.Config = "iid-datasource-none", &Config{}
+		if got := r.keeps(&record{}); got != (r.WasNameless && !r.Stranger) {
+			t.Errorf("%+v: got %v", r, got)
+		}
+	}
+}

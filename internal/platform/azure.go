@@ -89,7 +89,26 @@ func (s *session) gatherAzure(ctx context.Context, c *client) (*result, error) {
 	known, profile := kept, imds.tree("compute", "osProfile")
 	known.Hostname, known.User = cmp.Or(kept.Hostname, profile.text("computerName")), cmp.Or(kept.User, profile.text("adminUsername"))
 	s.leaveOVF(disc, known, last == nil)
-	return r, r.fillAzure(kept, imds)
+	err = r.fillAzure(kept, imds)
+	s.narrowAzureNetwork(r)
+	return r, err
+}
+
+// narrowAzureNetwork follows the image's settings. Without apply_network_config the first NIC
+// is still described, so that each boot replaces the files of one that had more.
+func (s *session) narrowAzureNetwork(r *result) {
+	described := !s.turnedOff("apply_network_config")
+	if !described {
+		r.keepFirstNIC()
+	}
+	if !described || s.turnedOff("apply_network_config_for_secondary_ips") {
+		r.keepLeasedAddresses()
+	}
+	if r.network != nil && s.turnedOff("apply_network_config_set_name") {
+		for n := range r.network.Interfaces {
+			r.network.Interfaces[n].Name = ""
+		}
+	}
 }
 
 // azureDisc is what is kept of the provisioning disc: everything but the clear password.

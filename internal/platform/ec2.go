@@ -19,7 +19,7 @@ import (
 
 func ec2() source {
 	return source{
-		name: "ec2", aliases: []string{"aws"},
+		name: "ec2", aliases: []string{"aws", "ec2kubernetes"},
 		detect: func(m *machine) bool { return onAWS(m) || onEC2Imitation(m) },
 		serial: func(m *machine) string {
 			if tag := m.dmi("board_asset_tag"); strings.HasPrefix(tag, "i-") {
@@ -94,6 +94,10 @@ func readEC2(ctx context.Context, s *session) (*result, error) {
 	r.setMeta(meta)
 	r.Instance.Meta["dynamic"] = tree{"instance-identity": tree{"document": document}}
 	r.addEC2NICs(meta.tree("network", "interfaces", "macs"))
+	if s.turnedOff("apply_full_imds_network_config") {
+		r.keepFirstNIC()
+		r.keepLeasedAddresses()
+	}
 	return r, nil
 }
 

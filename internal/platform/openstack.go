@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/landfall-agent/landfall/internal/network"
 )
@@ -22,7 +23,35 @@ func onOpenStack(m *machine) bool {
 
 func readOpenStack(ctx context.Context, s *session) (*result, error) {
 	c := s.connect(ctx, service{base: linkLocal, alternates: []string{linkLocal6}})
-	return s.readOpenStackTree(func(name string) ([]byte, error) { return c.get(ctx, "/"+name) })
+	r, err := s.readOpenStackTree(func(name string) ([]byte, error) { return c.get(ctx, "/"+name) })
+	if err != nil {
+		return nil, err
+	}
+	if s.turnedOff("apply_network_config") {
+		r.network, r.networkErr = nil, nil
+	}
+	// Only templates use this tree, and a cloud need not serve it, so it must not hold the boot.
+	if c.giveUp.IsZero() {
+		c.giveUp = time.Now().Add(defaultMaxWait)
+	}
+	meta, err := (&ec2Crawler{client: c}).crawl(ctx, "/latest/meta-data/")
+	if err != nil && !isMissing(err) {
+		s.warn("platform_unreadable", "openstack: %v; ds.ec2_metadata is not up to date", err)
+		if last := s.lastOf(r.Instance.ID); last != nil {
+			meta = asTree(last.Meta[ec2MetadataKey])
+		}
+	}
+	r.setEC2Metadata(meta)
+	return r, ctx.Err()
+}
+
+// ec2MetadataKey is where templates find OpenStack's imitation of EC2's metadata.
+const ec2MetadataKey = "ec2_metadata"
+
+func (r *result) setEC2Metadata(meta tree) {
+	if len(meta) > 0 {
+		r.Instance.Meta[ec2MetadataKey] = meta
+	}
 }
 
 // readOpenStackTree reads the files that a config drive and the metadata service share.

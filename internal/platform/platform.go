@@ -3,6 +3,7 @@
 package platform
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ import (
 )
 
 // sources are tried in order, so that a seed wins over the cloud it is attached in.
-// EC2 is last, because a random UUID can look like one of its own.
+// EC2 is the last cloud, because a random UUID can look like one of its own.
 func sources() []source {
 	return []source{
 		noCloud(),
@@ -35,6 +36,7 @@ func sources() []source {
 		oracle(),
 		akamai(),
 		ec2(),
+		none(),
 	}
 }
 
@@ -115,6 +117,7 @@ func (s *session) discover(ctx context.Context) (*Data, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
+	s.warnOfUnusedSettings(data)
 	if data == nil {
 		// Whatever is wrong, someone must be able to get in and see.
 		s.applyNetwork(ctx, network.Request{})
@@ -198,23 +201,12 @@ func (s *session) try(ctx context.Context, src source) (r *result, err error) {
 // candidates returns the platforms that the settings allow.
 func (s *session) candidates() ([]source, error) {
 	all := sources()
-	named := func(name string) func(source) bool {
-		name = strings.ToLower(name)
-		return func(src source) bool { return src.name == name || slices.Contains(src.aliases, name) }
-	}
-	forced := s.Image.Landfall.Platform
-	if name, _ := parseSeedLine(s.machine.commandLine()); name != "" {
-		forced = name
-	}
-	if strings.EqualFold(forced, "none") {
-		return nil, nil
-	}
-	if forced != "" {
+	if forced := s.namedPlatform(); forced != "" {
 		n := slices.IndexFunc(all, named(forced))
 		if n < 0 {
 			return nil, fmt.Errorf("there is no platform %q: set landfall.platform or ds= to one of %s", forced, strings.Join(platformNames(), ", "))
 		}
-		s.forced = true
+		s.forced = all[n].name != noneName
 		return all[n : n+1], nil
 	}
 	list := s.Image.DatasourceList
@@ -227,12 +219,20 @@ func (s *session) candidates() ([]source, error) {
 			listed = append(listed, all[n])
 		}
 	}
-	if len(listed) == 0 && !slices.Contains(list, "None") {
-		s.warn("platform_unsupported", "datasource_list has none of %s", strings.Join(platformNames(), ", "))
-	}
 	// As in cloud-init, a list of one names the platform outright. A seed still has to be found.
 	s.forced = len(list) == 1 && len(listed) == 1 && listed[0].detect != nil
 	return listed, nil
+}
+
+// namedPlatform returns the one that the settings name outright, if any.
+func (s *session) namedPlatform() string {
+	name, _ := parseSeedLine(s.machine.commandLine())
+	return cmp.Or(name, s.Image.Landfall.Platform)
+}
+
+func named(name string) func(source) bool {
+	name = strings.ToLower(name)
+	return func(src source) bool { return src.name == name || slices.Contains(src.aliases, name) }
 }
 
 // platformNames returns the values that the setting landfall.platform takes.
@@ -241,7 +241,7 @@ func platformNames() []string {
 	for _, src := range sources() {
 		names = append(names, src.name)
 	}
-	return append(names, "none")
+	return names
 }
 
 // accept stores what was read, and acts on it.
@@ -249,7 +249,7 @@ func (s *session) accept(ctx context.Context, src source, r *result) *Data {
 	next := s.store(r)
 	s.applyNetwork(ctx, network.Request{
 		Instance: r.Instance.ID, Config: r.network, Problem: r.networkErr,
-		EveryBoot: s.policy(r.Instance.ID).networkEveryBoot(src), Primary: s.dialer.answeredOn(),
+		EveryBoot: s.policy(r.Instance.ID).networkEveryBoot(src), Primary: s.dialer.answeredOn(), WasNameless: src.name == noneName,
 	})
 	if r.acknowledge != nil && next != nil && (!next.Acknowledged || r.acknowledgeAlways) {
 		s.releaseNetwork()

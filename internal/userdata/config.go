@@ -35,7 +35,7 @@ type Config struct {
 
 	Landfall Landfall `key:"landfall" is:"vital" doc:"Volumes, steps, checks and the controller."`
 
-	_ struct{} `is:"ignored" key:"version,migrate,syslog_fix_perms,def_log_file,disable_vmware_customization"`
+	_ struct{} `is:"ignored" key:"version,migrate,syslog_fix_perms,def_log_file"`
 	// These are dealt with before decoding, while the layers are merged.
 	_ struct{} `is:"ignored" key:"merge_how,merge_type,rsyslog_filename,rsyslog_dir,add_apt_repo_match"`
 	_ struct{} `is:"ignored" key:"apt_sources,apt_preserve_sources_list,apt_custom_sources_list"`
@@ -81,8 +81,10 @@ type ImageKeys struct {
 	Network        *yaml.Node     `key:"network" is:"image" doc:"Network configuration. Read from the image's settings only."`
 	Datasource     map[string]any `key:"datasource" is:"image" doc:"Settings of each platform. Read from the image's settings only."`
 	DatasourceList []string       `key:"datasource_list" is:"image,commas" doc:"The platforms to consider. Read from the image's settings only."`
-	VendorData     VendorData     `key:"vendor_data" doc:"Whether and how the platform's vendor-data is applied."`
-	VendorData2    VendorData     `key:"vendor_data2" doc:"The same for OpenStack's dynamic vendor-data."`
+	// NoVMwareCustomization is read only to warn, on VMware, of an image that counts on it.
+	NoVMwareCustomization *bool      `key:"disable_vmware_customization" is:"image" doc:"VMware's guest customization is never read."`
+	VendorData            VendorData `key:"vendor_data" doc:"Whether and how the platform's vendor-data is applied."`
+	VendorData2           VendorData `key:"vendor_data2" doc:"The same for OpenStack's dynamic vendor-data."`
 
 	// The module lists as written. Use Config.Frequencies and Config.ListsModule.
 	InitModules   []Module `key:"cloud_init_modules" doc:"Modules of the early stage, each with an optional frequency."`

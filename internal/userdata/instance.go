@@ -6,6 +6,7 @@ import (
 	"maps"
 	"runtime"
 	"strings"
+	"unicode"
 )
 
 // Instance is what the platform says about the machine.
@@ -32,6 +33,12 @@ func InstanceData(instance Instance, distro Distro) map[string]any {
 	case "configdrive":
 		platform, cloudName = "openstack", "unknown"
 	}
+	// The name becomes part of a file's.
+	ds := asJSON(instance.Meta)
+	meta, _ := ds["meta_data"].(map[string]any)
+	if name, _ := meta["cloud-name"].(string); name != "" && len(name) <= 64 && !strings.ContainsFunc(name, func(r rune) bool { return r == '/' || unicode.IsControl(r) }) {
+		cloudName = strings.ToLower(name)
+	}
 	cloudID := cloudName
 	if cloudName == "unknown" {
 		cloudID = platform
@@ -49,7 +56,6 @@ func InstanceData(instance Instance, distro Distro) map[string]any {
 	for _, key := range []string{"instance_id", "local_hostname", "availability_zone", "cloud_name"} {
 		v1[strings.ReplaceAll(key, "_", "-")] = v1[key]
 	}
-	ds := asJSON(instance.Meta)
 	if ds["meta_data"] == nil {
 		ds["meta_data"] = map[string]any{"instance-id": instance.ID, "local-hostname": instance.Hostname}
 	}

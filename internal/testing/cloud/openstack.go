@@ -4,7 +4,7 @@ import "strconv"
 
 // OpenStack imitates Nova's metadata service, with the EC2 tree that it also serves.
 func OpenStack(i Instance) *Cloud {
-	site := pages{"/latest/meta-data/instance-id": "i-" + i.ID}
+	site := pages{"/latest/meta-data/instance-id": "i-" + i.ID, "/latest/meta-data/local-ipv4": i.NICs[0].Addresses[0]}
 	site.addListings()
 	site["/openstack"] = "2012-08-10\n2017-02-22\n2018-08-27\nlatest"
 	for _, version := range []string{"2018-08-27", "latest"} {

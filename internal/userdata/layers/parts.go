@@ -20,6 +20,8 @@ const (
 	typeIncludeOnce = "text/x-include-once-url"
 	typeTemplate    = "text/jinja2"
 	typeHandler     = "text/part-handler"
+	// typeNodeadm is for EKS's nodeadm, which reads the user-data itself.
+	typeNodeadm = "application/node.eks.aws"
 )
 
 // The two parts of what "agent wrap" prints.
@@ -173,6 +175,7 @@ func (r *reader) readLeaf(p part) {
 			p.Text = text[len("#cloud-boothook"):]
 		}
 		r.Boothooks = append(r.Boothooks, newScript(p, r.Boothooks))
+	case typeNodeadm:
 	case typeHandler:
 		r.Warnf(p.Start(), yamltree.CodeUnsupported, "a part handler is Python code for cloud-init, and is not run")
 	default:
