@@ -4,6 +4,7 @@ package cloudconfig
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
@@ -83,4 +84,22 @@ func TestSSHDStartsOnceAFullDiskIsFreed(t *testing.T) {
 	m.Must("rm /var/lib/landfall/filler")
 	m.WaitState(status.Ready)
 	m.MustSSH("ada", "true")
+}
+
+func TestAWrongPackagesEntryFailsOnlyItsStep(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Publish(rig.Package{Name: "tool", Files: map[string]string{"/usr/bin/tool": "#!/bin/sh\n"}})
+	const rest = "users: [ada]\nruncmd: [echo runcmd >>/ran]\nlandfall: {steps: [{name: build, after: [packages], run: tool && echo build >>/ran}]}\n"
+	m := r.Boot(rig.Spec{UserData: "#cloud-config\npackages: [tool, {yum: gcc-c++}]\n" + rest})
+	if s := m.WaitSettled(status.Failed); !strings.Contains(s.Reason, "package_update_upgrade_install: user-data:2:19: packages[1].yum") {
+		t.Errorf("the reason is %s", s.Reason)
+	}
+	m.WaitFor("test -e /run/cloud-init/result.json")
+	m.Want("id -un ada; cat /ran", "ada\nruncmd")
+
+	m.WriteFile(rig.SeedDir+"/user-data", "#cloud-config\npackages: [tool]\n"+rest)
+	m.Reboot()
+	m.WaitSettled(status.Ready)
+	m.Want("cat /ran", "runcmd\nbuild")
 }

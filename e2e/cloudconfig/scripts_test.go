@@ -74,17 +74,21 @@ func TestHardenedServerRunsScriptsAndServices(t *testing.T) {
 			"/etc/systemd/system/clock.service":                  unit,
 			"/usr/local/bin/wg":                                  "#!/bin/sh\n",
 		},
-		Seed: map[string]string{"vendor-data": "#cloud-boothook\n#!/bin/sh -e\necho boothook >>/ran\n"},
+		Prepare: "cp /usr/bin/true /var/lib/cloud/scripts/per-boot/binary",
+		Seed: map[string]string{"vendor-data": "#cloud-config-archive\n" +
+			`["#cloud-boothook\n#!/bin/sh -e\necho boothook >>/ran", "#!/bin/sh\necho vendor >>/ran"]`},
 		UserData: fmt.Sprintf(`#cloud-config
 users: [{name: app, system: true, homedir: /srv/app, ssh_authorized_keys: [%q]}]
 wireguard: {interfaces: [{name: wg0, config_path: /etc/wg0.conf, content: a}]}
 ntp: {ntp_client: clock, config: {confpath: /etc/clock, service_name: clock, check_exe: sh, template: a}}
+vendor_data: {prefix: nice}
 bootcmd: [echo bootcmd >>/ran]
 runcmd: [echo runcmd >>/ran]
 `, r.SSHKey())})
 	m.WaitSettled(status.Ready)
 	m.Must("test -s /var/lib/cloud/instance/scripts/runcmd && ! /var/lib/cloud/instance/scripts/runcmd")
-	m.Want("xargs </ran", "boothook bootcmd installed runcmd")
+	m.Want("xargs </ran", "boothook bootcmd vendor installed runcmd")
+	m.Want("agent status | grep -c per-boot/binary; find /usr/local/lib -name 'landfall-*'", "1")
 	m.Want("stat -c %U /srv /srv/app /srv/app/.ssh/authorized_keys", "root\napp\napp")
 	m.Want("systemctl is-enabled wg-quick@wg0; systemctl is-active wg-quick@wg0 clock", "enabled\nactive\nactive")
 }

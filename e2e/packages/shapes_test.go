@@ -125,6 +125,9 @@ func TestShapesAreWrappedSealedClonedAndLeft(t *testing.T) {
 			t.Errorf("the clone warns: %v", got.Warnings)
 		}
 		s.wantInPlace(clone)
+		if s.name == "ubuntu" {
+			clone.Must("grep -x 'URIs: http://security.ubuntu.com/ubuntu' /etc/apt/sources.list.d/ubuntu.sources")
+		}
 		own := clone.Must(identity)
 		if strings.Contains(own, builders[0]) || strings.Contains(own, strings.Fields(builders[1])[1]) {
 			t.Errorf("the clone has its builder's identity:\n%s", own)

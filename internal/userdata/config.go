@@ -14,7 +14,8 @@
 //	                  control characters), "vital" (a near miss of the key is an
 //	                  error), "image" (user-data cannot set it), "bare" (null means
 //	                  all defaults), "optional" (a boolean in place of text means
-//	                  none), "unsupported" and "ignored"
+//	                  none), "unsupported" (a warning, unless it is off or the default,
+//	                  which ends with the doc) and "ignored"
 //	doc:"text"        the description that editors show
 package userdata
 
@@ -32,6 +33,7 @@ type Config struct {
 	ToolKeys
 	PlatformKeys
 	ReportKeys
+	UnsupportedImageKeys
 
 	Landfall Landfall `key:"landfall" is:"vital" doc:"Volumes, steps, checks and the controller."`
 
@@ -56,6 +58,8 @@ type Config struct {
 	// formatted or partitioned. PartialCause says what was left out.
 	Partial      bool
 	PartialCause string
+	// Mistakes are the errors whose keys were left out, and whose modules must fail.
+	Mistakes []Mistake
 	// UserData and RawVendorData are as they came, for `cloud-init query`.
 	UserData, RawVendorData []byte
 	// SharedWarnings are those that cloud-init would give too. Only they make
@@ -102,9 +106,20 @@ type SystemInfo struct {
 	PackageMirrors []PackageMirror `key:"package_mirrors"`
 	Network        struct {
 		Renderers []string `key:"renderers"`
-		Other     Settings `key:"..."`
+
+		// These choose cloud-init's tools for a network that Landfall leaves to the image's service.
+		_ struct{} `is:"ignored" key:"activators,dhcp_client_priority"`
 	} `key:"network"`
-	Other Settings `key:"..."`
+	Paths struct {
+		_ struct{} `is:"unsupported" key:"cloud_dir" default:"/var/lib/cloud" doc:"the usual folder is used"`
+		_ struct{} `is:"unsupported" key:"templates_dir" default:"/etc/cloud/templates" doc:"the usual folder is used"`
+		_ struct{} `is:"unsupported" key:"run_dir" default:"/run/cloud-init" doc:"the usual folder is used"`
+		_ struct{} `is:"ignored" key:"docs_dir,upstart_dir"`
+	} `key:"paths"`
+
+	_ struct{} `is:"unsupported" key:"rsyslog_svcname" default:"rsyslog" doc:"use rsyslog.service_reload_command"`
+	_ struct{} `is:"unsupported" key:"disable_fallback_netcfg" doc:"use network: {config: disabled}"`
+	UnsupportedAptKeys
 }
 
 // PackageMirror names the distribution's mirrors for some architectures.

@@ -161,7 +161,7 @@ func (d *decoder) structure(v reflect.Value, n *yamltree.Node, at yamltree.Place
 		case !known:
 			d.unknownKey(v.Type(), p, at)
 		case f.is("unsupported"):
-			d.unsupportedKey(p, at)
+			d.unsupportedKey(f, p, at)
 		default:
 			written[f.keys[0]] = p
 		}

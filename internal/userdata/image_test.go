@@ -61,11 +61,11 @@ func TestALaterFilesVolumeWinsWhateverTheRules(t *testing.T) {
 
 func TestABrokenFileOfCloudInitsIsSkippedUnlessItMayMount(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: [":                                  "warning syntax 1:1",
-		"- a":                                   "warning wrong_type 1:1",
-		"merge_how: a":                          "warning bad_value 1:12 merge_how",
-		"mounts: [[a, /b]":                      "error syntax 1:1",
-		"## template: jinja\na: '{{ ds.a.b }}'": "warning template 2:1",
+		"a: [":                                   "warning syntax 1:1",
+		"- a":                                    "warning wrong_type 1:1",
+		"merge_how: a":                           "warning bad_value 1:12 merge_how",
+		"mounts: [[a, /b]":                       "error syntax 1:1",
+		"## template: jinja\n_a: '{{ ds.a.b }}'": "warning template 2:1",
 	} {
 		config, findings := Load(t.Context(), Input{Image: image(t, map[string]string{dropIns + "1.cfg": text}), UserData: []byte(header + "hostname: a")})
 		equal(t, []any{summarise(findings), config.Partial, config.Hostname == "a"}, []any{[]string{want}, true, !findings.HasErrors()})

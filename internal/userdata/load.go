@@ -65,7 +65,8 @@ func newLoading(ctx context.Context, input *Input) loading {
 // error it holds only the image's and the platform's settings and the user's
 // login, so that someone can still get in, and whom the user wants told, so that
 // someone hears of it. Vendor-data with an error is left out with a warning,
-// since the user cannot fix it.
+// since the user cannot fix it. An error that costs only one module is a warning on
+// the machine, where that module's step reports it, and an error in a preview.
 func Load(ctx context.Context, input Input) (*Config, Findings) {
 	input.Name = cmp.Or(input.Name, "user-data")
 	l := newLoading(ctx, &input)
@@ -83,7 +84,13 @@ func Load(ctx context.Context, input Input) (*Config, Findings) {
 		config.RawVendorData = input.VendorData[0]
 	}
 	config.Configured = config.Configured || len(bytes.TrimSpace(input.UserData)) > 0 || found.Stopped
-	return config, found.Findings()
+	findings := found.Findings()
+	for i := range findings {
+		if findings[i].Confined && input.Preview {
+			findings[i].Severity = Error
+		}
+	}
+	return config, findings
 }
 
 func (l loading) load(findings *yamltree.Report) *Config {
@@ -150,7 +157,7 @@ func (l loading) build(stack []*layers.Layer) (*Config, *yamltree.Report) {
 		root = layers.Cover(&found, root, next.Root, "to keep it, repeat it there")
 		scripts, boothooks = layers.AppendScripts(scripts, next.Scripts), layers.AppendScripts(boothooks, next.Boothooks)
 	}
-	config, d := decodeConfig(root)
+	config, d := decodeConfined(root)
 	config.Scripts, config.Boothooks = scripts, boothooks
 	if !d.Stopped {
 		config.checkUserReferences(d, l.input)

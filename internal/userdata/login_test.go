@@ -28,13 +28,13 @@ func TestAnErrorDoesNotLockTheOwnerOut(t *testing.T) {
 		text string
 		want []string
 	}{
-		"a wrong type":             {header + proxmox + "runcmd: a", []string{"admin K"}},
+		"a wrong type":             {header + proxmox + "bootcmd: a", []string{"admin K"}},
 		"bad syntax":               {header + "a: 'b\n" + proxmox, []string{"admin K"}},
 		"another part":             {multipart(configPart(proxmox), configPart("a: [")), []string{"admin K"}},
 		"a template":               {"## template: jinja\n" + header + proxmox + "a: {{ b.c }}", []string{"admin K"}},
 		"an entry of users":        {header + dev + "- name: keyless\na: b: c", []string{"dev K", "debian"}},
 		"an error in the entry":    {header + dev + "  uid: x", []string{"dev K", "debian"}},
-		"users as a mapping":       {header + "users: {dev: {ssh-authorized-keys: K}}\nruncmd: a", []string{"dev K", "debian"}},
+		"users as a mapping":       {header + "users: {dev: {ssh-authorized-keys: K}}\nbootcmd: a", []string{"dev K", "debian"}},
 		"an error in the name":     {header + "user: a:b\nssh_authorized_keys: [K]\nusers: [{name: '-a', ssh_authorized_keys: [L]}]", []string{"debian K"}},
 		"a volume elsewhere":       {header + dev + "mounts: [[d, /data]\n", []string{"dev K", "debian"}},
 		"the home is a volume":     {header + dev + "mounts: [[d, /home/dev/]\n", []string{"debian"}},

@@ -121,7 +121,7 @@ func TestUserDataWithAnErrorIsNotApplied(t *testing.T) {
 		yaml, domain string
 		deadline     time.Duration
 	}{
-		"a wrong type":               {"runcmd: a\n" + reporting, "user.test", time.Minute},
+		"a wrong type":               {"bootcmd: a\n" + reporting, "user.test", time.Minute},
 		"broken YAML elsewhere":      {"a: 'b\n" + reporting + "c: 1", "user.test", time.Minute},
 		"broken YAML under landfall": {reporting + "  steps: [\n", "user.test", time.Minute},
 		"an error in the controller": {reporting + "    allow: [all]\n", "image.test", time.Minute},
@@ -142,7 +142,7 @@ func TestUserDataWithAnErrorIsNotApplied(t *testing.T) {
 func TestAnErrorInTheImageCostsNoSoundVolume(t *testing.T) {
 	config, findings := Load(t.Context(), Input{Image: image(t, map[string]string{"etc/landfall/config.yaml": `
 timezone: UTC
-runcmd: wrong
+bootcmd: wrong
 landfall:
   volumes: [{name: a, path: /a}, {name: b, device: b, path: /b, formt: ext4}]
   steps: [{name: s, run: x, user: "-"}]`})})
@@ -161,7 +161,7 @@ func TestVendorDataWithAnErrorOnlyWarns(t *testing.T) {
 func TestUserDataWithAnErrorStillSaysWhomToTell(t *testing.T) {
 	const coder, reporting = "landfall:\n  coder:\n    url: https://c.test\n    token: t\n", "reporting:\n  a: {type: webhook, endpoint: 'https://h.test'}\n"
 	want := cleanConfig(t, coder+reporting)
-	for _, mistake := range []string{"runcmd: a\n", "a: b: c\n", "  steps: [\n"} {
+	for _, mistake := range []string{"bootcmd: a\n", "a: b: c\n", "  steps: [\n"} {
 		config, findings := load(t, header+coder+mistake+reporting)
 		equal(t, []any{findings.HasErrors(), config.Landfall.Coder, config.ReportKeys}, []any{true, want.Landfall.Coder, want.ReportKeys})
 	}

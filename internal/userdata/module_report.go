@@ -11,10 +11,11 @@ type written struct {
 	// values are by address, and keys are those of the top level that were given.
 	values map[any]yamltree.Place
 	keys   map[string]yamltree.Place
+	given  map[any]bool
 }
 
 func (w *written) keepPlaces(d *decoder) {
-	w.values, w.keys = d.places, map[string]yamltree.Place{}
+	w.values, w.keys, w.given = d.places, map[string]yamltree.Place{}, d.given
 	for address := range d.given {
 		if at := d.places[address]; at.Key != "" && !strings.ContainsAny(at.Key, ".[") {
 			w.keys[at.Key] = at
@@ -27,6 +28,9 @@ func (c *Config) Has(key string) bool {
 	_, ok := c.keys[key]
 	return ok
 }
+
+// Gives reports whether any source writes the value at an address in the Config.
+func (c *Config) Gives(address any) bool { return c.given[address] }
 
 // Report gathers the warnings of the code that knows what is done with a Config.
 type Report struct {

@@ -20,6 +20,12 @@ func (m *Module) decode(d *decoder, n *yamltree.Node, at yamltree.Place) {
 	if m.Name == "ubuntu_advantage" { // as older images list it
 		m.Name = "ubuntu_pro"
 	}
+	if !isKnownModule(m.Name) {
+		d.Warnf(at, yamltree.CodeUnsupported, "Landfall has no module %s, so it is not run; do the same with runcmd or landfall.steps", m.Name)
+	}
+	if len(parts) > 2 || n.Get("args") != nil {
+		d.Warnf(at, yamltree.CodeUnsupported, "a module's arguments are not used; set the module's own key")
+	}
 	if len(parts) < 2 || parts[1].IsNull() {
 		return
 	}

@@ -23,7 +23,7 @@ func TestWhateverIsLeftOutMakesTheConfigPartial(t *testing.T) {
 		cause string
 	}{
 		"syntax":                  {user(header + "fs_setup: []\n a: ["), "not valid YAML"},
-		"wrong type":              {user(header + "runcmd: {a: b}"), "runcmd"},
+		"wrong type":              {user(header + "bootcmd: {a: b}"), "bootcmd"},
 		"no header":               {user("fs_setup: []"), "there is no header"},
 		"misspelled key":          {user(header + "fs_setpu: []"), "did you mean fs_setup?"},
 		"indented key":            {user(header + "ntp:\n  disk_setup: {}"), "belongs at the top level"},

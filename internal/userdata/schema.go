@@ -126,6 +126,8 @@ func structSchema(t reflect.Type) schema {
 
 func fieldSchema(f field, key string) schema {
 	switch {
+	case f.is("unsupported") && f.fallback != "":
+		return schema{"description": "cloud-init acts on other values than " + f.fallback + ", and Landfall does not."}
 	case f.is("unsupported"):
 		return schema{"description": "cloud-init acts on this key and Landfall does not.", "not": schema{}}
 	case f.is("ignored"):

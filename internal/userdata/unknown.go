@@ -22,6 +22,9 @@ func (Check) isJob() {}
 // unknownKey reports a key that the struct t does not have, with the likely one.
 func (d *decoder) unknownKey(t reflect.Type, p yamltree.Pair, parent yamltree.Place) {
 	at := parent.Child(p.Key, p.Position)
+	if isCloudInitsOwn(at) {
+		return
+	}
 	if d.unknownKeys++; d.unknownKeys > maxUnknownKeys {
 		if d.unknownKeys == maxUnknownKeys+1 {
 			d.Errorf(at, yamltree.CodeTooLarge, "there are over %d unknown keys, which is too many to check for near misses", maxUnknownKeys)
@@ -45,7 +48,7 @@ func (d *decoder) unknownKey(t reflect.Type, p yamltree.Pair, parent yamltree.Pl
 	case len(meant.keys) > 0 && slices.Contains([]string{"fs_setup", "disk_setup", "device_aliases"}, meant.keys[0]):
 		// The key that was meant may have turned a format off.
 		d.Skipf(at, yamltree.CodeUnknownKey, "unknown key, ignored%s", hint)
-	case at.Origin != yamltree.FromCloudImage: // whose files are full of settings for cloud-init's Python internals
+	default:
 		d.Warnf(at, yamltree.CodeUnknownKey, "unknown key, ignored%s", cmp.Or(hint, suggestKey(p.Key, known)))
 	}
 }
@@ -116,12 +119,4 @@ func synonym(key string, known fields) string {
 		}
 	}
 	return ""
-}
-
-func (d *decoder) unsupportedKey(p yamltree.Pair, parent yamltree.Place) {
-	if p.Value.IsNull() || p.Value.Get("enabled").IsFalse() || p.Value.IsFalse() {
-		return
-	}
-	d.Warnf(parent.Child(p.Key, p.Position), yamltree.CodeUnsupported,
-		"cloud-init acts on this key and Landfall does not; do the same with runcmd or landfall.steps")
 }

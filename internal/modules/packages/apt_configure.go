@@ -21,6 +21,11 @@ var Apt = module.Module{Name: "apt_configure", List: module.ConfigList, Keys: "a
 const aptSourcesDir = "/etc/apt/sources.list.d"
 
 func planApt(p *module.Planner) []module.Job {
+	if p.Apt == nil && followsImageMirrors(p) {
+		config := *p.Config
+		config.Apt = &userdata.Apt{}
+		p = &module.Planner{Config: &config, Env: p.Env, Omitted: p.Omitted}
+	}
 	if p.Apt == nil || p.Family() != module.Debian {
 		return nil
 	}

@@ -24,8 +24,8 @@ type aptMirrors struct {
 // the mirrors that it came with.
 func rewritesSourcesList(p *module.Planner) bool {
 	config := p.Apt
-	return !config.PreserveSourcesList &&
-		(config.SourcesList != "" || len(config.Primary) > 0 || len(config.Security) > 0 || len(config.DisableSuites) > 0)
+	return !config.PreserveSourcesList && (followsImageMirrors(p) || p.Gives(&config.PreserveSourcesList) ||
+		config.SourcesList != "" || len(config.Primary) > 0 || len(config.Security) > 0 || len(config.DisableSuites) > 0)
 }
 
 // AptDistro is "ubuntu" or "debian".
@@ -57,7 +57,7 @@ func findMirrors(ctx context.Context, p *module.Planner, m *module.Machine) (apt
 		security: resolveMirror(ctx, p, m, security, "security-mirror"), securityKey: security.AptKey,
 	}
 
-	image := forArch(p.SystemInfo.PackageMirrors, arch, func(mirror userdata.PackageMirror) []string { return mirror.Arches }).Failsafe
+	image := forArch(p.SystemInfo.PackageMirrors, arch, func(mirror userdata.PackageMirror) []string { return mirror.Arches })
 	usualPrimary, usualSecurity := "https://deb.debian.org/debian", "https://deb.debian.org/debian-security"
 	if AptDistro(p) == "ubuntu" {
 		usualPrimary, usualSecurity = "http://archive.ubuntu.com/ubuntu", "http://security.ubuntu.com/ubuntu"
@@ -65,8 +65,12 @@ func findMirrors(ctx context.Context, p *module.Planner, m *module.Machine) (apt
 			usualPrimary, usualSecurity = "http://ports.ubuntu.com/ubuntu-ports", "http://ports.ubuntu.com/ubuntu-ports"
 		}
 	}
-	mirrors.security = cmp.Or(mirrors.security, mirrors.primary, image.Security, usualSecurity)
-	mirrors.primary = cmp.Or(mirrors.primary, image.Primary, usualPrimary)
+	if mirrors.security = cmp.Or(mirrors.security, mirrors.primary); mirrors.security == "" {
+		mirrors.security = cmp.Or(searchMirrors(ctx, image.Search.Security, p.Env.Instance), image.Failsafe.Security, usualSecurity)
+	}
+	if mirrors.primary == "" {
+		mirrors.primary = cmp.Or(searchMirrors(ctx, image.Search.Primary, p.Env.Instance), image.Failsafe.Primary, usualPrimary)
+	}
 	return mirrors, nil
 }
 
@@ -132,8 +136,14 @@ func writeSourcesList(ctx context.Context, p *module.Planner, m *module.Machine,
 	distro := AptDistro(p)
 	vars := aptVars(p, mirrors)
 	vars["primary_key"], vars["security_key"] = primaryKey, securityKey
-	text, err := userdata.Render(p.Apt.SourcesList, vars)
-	if p.Apt.SourcesList == "" {
+	file := aptSourcesDir + "/" + distro + ".sources"
+	var text string
+	switch {
+	case p.Apt.SourcesList != "":
+		text, err = userdata.Render(p.Apt.SourcesList, vars)
+	case p.Distro.ID == "ubuntu" && cmp.Or(p.Distro.Version, "24.04") < "23.10" && !m.Exists(file):
+		text, err = files.Render(p, m, files.Template{Name: "sources.list.ubuntu", Vars: vars, BuiltIn: oneLineSources(p.Distro.Codename, mirrors)})
+	default:
 		builtIn := standardSources(distro, p.Distro.Codename, mirrors, primaryKey, securityKey)
 		text, err = files.Render(p, m, files.Template{Name: "sources.list." + distro + ".deb822", Vars: vars, BuiltIn: builtIn})
 	}
@@ -146,7 +156,6 @@ func writeSourcesList(ctx context.Context, p *module.Planner, m *module.Machine,
 	if !isDeb822(text) {
 		return m.Ensure(oneLineFile, text, 0o644)
 	}
-	file := aptSourcesDir + "/" + distro + ".sources"
 	if err := m.Ensure(file, text, 0o644); err != nil || !m.Exists(oneLineFile) {
 		return err
 	}
@@ -167,6 +176,17 @@ func standardSources(distro, release string, mirrors aptMirrors, primaryKey, sec
 	}
 	return stanza(mirrors.primary, fmt.Sprintf("%s %[1]s-updates %[1]s-backports", release), primaryKey) + "\n" +
 		stanza(mirrors.security, release+"-security", cmp.Or(securityKey, primaryKey))
+}
+
+// oneLineSources are Ubuntu's up to 23.04, with a line for each that scripts expect to edit.
+func oneLineSources(release string, mirrors aptMirrors) string {
+	var text strings.Builder
+	for _, suite := range [][2]string{{mirrors.primary, ""}, {mirrors.primary, "-updates"}, {mirrors.primary, "-backports"}, {mirrors.security, "-security"}} {
+		for _, components := range []string{"main restricted", "universe", "multiverse"} {
+			fmt.Fprintf(&text, "deb %s %s %s\n# deb-src %[1]s %[2]s %[3]s\n", suite[0], release+suite[1], components)
+		}
+	}
+	return text.String()
 }
 
 func isDeb822(text string) bool {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/modules/moduletest"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
@@ -83,4 +84,69 @@ func TestGrubDpkg(t *testing.T) {
 	s.Answer("udevadm", "/dev/disk/by-id/b /dev/disk/by-diskseq/1 /dev/disk/by-id/a\n")
 	s.Run(planGrubDpkg, config)
 	s.WantCalls("grub-probe -t device /boot/efi", "udevadm info --root --query=symlink /dev/vda15", feed+"grub-efi/install_devices string /dev/disk/by-id/a\n")
+}
+
+const imageMirrors = `system_info:
+  package_mirrors:
+  - arches: [amd64]
+    failsafe: {primary: "http://main/ubuntu", security: "http://security/ubuntu"}
+    search: {primary: ["http://%(ec2_region)s/ubuntu/", "http://%(region)s/ubuntu/"]}
+`
+
+func ubuntu(t *testing.T, version, codename string) *moduletest.Scratch {
+	s := moduletest.New(t)
+	s.Distro = userdata.Distro{ID: "ubuntu", Version: version, Codename: codename}
+	s.Answer("dpkg --print-architecture", "amd64\n")
+	return s
+}
+
+func TestUbuntuFollowsItsImagesMirrors(t *testing.T) {
+	// An address needs no name server.
+	for region, primary := range map[string]string{"192.0.2.1": "http://192.0.2.1/ubuntu/", "": "http://main/ubuntu"} {
+		s := ubuntu(t, "24.04", "noble")
+		s.Instance.Region = region
+		s.Run(planApt, imageMirrors)
+		s.Want(aptSourcesDir+"/ubuntu.sources", standardSources("ubuntu", "noble", aptMirrors{primary: primary, security: "http://security/ubuntu"}, "", ""))
+	}
+	for _, c := range []struct {
+		distro, config string
+		rewrites       bool
+	}{
+		{"ubuntu", "", false},
+		{"ubuntu", imageMirrors + "apt: {preserve_sources_list: true}", false},
+		{"linuxmint", imageMirrors, false},
+		{"debian", imageMirrors, false},
+		{"debian", "apt: {preserve_sources_list: false}", true},
+	} {
+		if jobs := planApt(moduletest.PlannerOf(moduletest.Load(t, userdata.Distro{ID: c.distro}, c.config))); len(jobs) > 0 != c.rewrites {
+			t.Errorf("%+v: got %v", c, jobs)
+		}
+	}
+}
+
+func TestMirrorCandidates(t *testing.T) {
+	templates := []string{"http://%(ec2_region)s.ec2/", "http://%(availability_zone)s.clouds/", "http://%(region)s.clouds/"}
+	for want, instance := range map[string]userdata.Instance{
+		"http://us-east-1.ec2/ http://us-east-1b.clouds/ http://us-east-1.clouds/": {Platform: "ec2", Zone: "us-east-1b", Region: "us-east-1"},
+		"http://us-east-1b.clouds/": {Platform: "openstack", Zone: "us-east-1b"},
+		"http://a-b-c-d.clouds/":    {Zone: "_a:b/c d"},
+	} {
+		if got := strings.Join(mirrorCandidates(templates, instance), " "); got != want {
+			t.Errorf("%+v: got %s", instance, got)
+		}
+	}
+}
+
+func TestJammyKeepsItsOneLineSourcesAndTheirTemplate(t *testing.T) {
+	const config = "apt: {primary: [{arches: [default], uri: http://m}]}"
+	s := ubuntu(t, "22.04", "jammy")
+	s.Run(planApt, config)
+	if got := s.Machine(module.Env{}).ReadFile("/etc/apt/sources.list"); !strings.HasPrefix(got, "deb http://m jammy main restricted\n# deb-src http://m jammy main restricted\n") ||
+		!strings.Contains(got, "\ndeb http://m jammy-security universe\n") {
+		t.Errorf("got %s", got)
+	}
+	s.WriteFile("/etc/cloud/templates/sources.list.ubuntu.tmpl", "## template:jinja\ndeb {{mirror}} {{codename}} own\n")
+	s.Run(planApt, config)
+	s.Want("/etc/apt/sources.list", "deb http://m jammy own\n")
+	s.WantNo(aptSourcesDir + "/ubuntu.sources")
 }

@@ -62,6 +62,20 @@ func TestUbuntuPro(t *testing.T) {
 
 	s.Answer(ask, `{"data": {"attributes": {"should_auto_attach": true}}}`)
 	s.Tools["pro api u.pro.attach.auto.full"] = fails(`{"errors": [{"code": "already-attached", "title": "Attached"}]}`)
+	s.Answer("pro enable", `{"errors": []}`)
+	const auto = `pro api u.pro.attach.auto.full_auto_attach.v1 --data {"enable":["a"],"enable_beta":null}`
 	s.Run(planUbuntuPro, "ubuntu_pro: {enable: [a]}")
-	s.WantCalls(ask, `pro api u.pro.attach.auto.full_auto_attach.v1 --data {"enable":["a"],"enable_beta":null}`)
+	s.WantCalls(ask, auto, "pro enable --assume-yes --format json a")
+	s.Answer("pro api u.pro.attach.auto.full", `{"errors": []}`)
+	s.Run(planUbuntuPro, "ubuntu_pro: {enable: [a]}")
+	s.WantCalls(ask, auto)
+
+	const detach = "pro detach --assume-yes --format json"
+	s.Answer(detach, `{"errors": []}`)
+	s.Run(planUbuntuPro, "ubuntu_pro: {token: hunter2, features: {disable_auto_attach: true}}")
+	s.WantCalls(ask, detach, "pro attach --attach-config "+file)
+	s.Tools[detach] = fails(`{"errors": [{"message": "Not attached", "message_code": "unattached"}]}`)
+	s.WriteFile("/etc/systemd/system/multi-user.target.wants/"+autoAttachUnit, "")
+	s.Run(planUbuntuPro, "ubuntu_pro: {features: {disable_auto_attach: true}}")
+	s.WantCalls(ask, detach, "systemd: disable "+autoAttachUnit)
 }

@@ -45,11 +45,15 @@ func planUbuntuPro(p *module.Planner) []module.Job {
 		if err := (apt{m}).waitForLocks(ctx); err != nil {
 			return err
 		}
+		if isProImage(ctx, m) {
+			if !config.Features.DisableAutoAttach {
+				return autoAttach(ctx, m, config)
+			}
+			if err := undoAutoAttach(ctx, m, config); err != nil {
+				return err
+			}
+		}
 		switch {
-		case !config.Features.DisableAutoAttach && isProImage(ctx, m):
-			services, _ := json.Marshal(map[string][]string{"enable": config.Enable, "enable_beta": config.EnableBeta}) // cannot fail
-			_, err := askPro(ctx, m, "already-attached", "api", "u.pro.attach.auto.full_auto_attach.v1", "--data", string(services))
-			return err
 		case config.Token != "":
 			return attachPro(ctx, m, config)
 		case len(config.Enable)+len(config.EnableBeta) > 0:
@@ -63,6 +67,38 @@ func planUbuntuPro(p *module.Planner) []module.Job {
 func isProImage(ctx context.Context, m *module.Machine) bool {
 	answer, err := askPro(ctx, m, "", "api", "u.pro.attach.auto.should_auto_attach.v1")
 	return err == nil && answer.Data.Attributes.ShouldAutoAttach
+}
+
+// autoAttachUnit attaches a Pro image with the default services, ahead of this module. It
+// stands back for the ubuntu_pro key only where it can import cloud-init's Python.
+const autoAttachUnit = "ua-auto-attach.service"
+
+func autoAttach(ctx context.Context, m *module.Machine, config *userdata.UbuntuPro) error {
+	services, _ := json.Marshal(map[string][]string{"enable": config.Enable, "enable_beta": config.EnableBeta}) // cannot fail
+	answer, err := askPro(ctx, m, "already-attached", "api", "u.pro.attach.auto.full_auto_attach.v1", "--data", string(services))
+	if attachedAlready := len(answer.Errors) > 0; err != nil || !attachedAlready {
+		return err
+	}
+	return enablePro(ctx, m, slices.Concat(config.Enable, config.EnableBeta))
+}
+
+// undoAutoAttach makes way for the user's token. Without one, the unit would attach again in the next boot.
+func undoAutoAttach(ctx context.Context, m *module.Machine, config *userdata.UbuntuPro) error {
+	if _, err := askPro(ctx, m, "unattached", "detach", "--assume-yes", "--format", "json"); err != nil || config.Token != "" {
+		return err
+	}
+	if !m.Exists("/etc/systemd/system/multi-user.target.wants/" + autoAttachUnit) {
+		return nil
+	}
+	return m.Manage(ctx, autoAttachUnit, module.Units.Disable)
+}
+
+func enablePro(ctx context.Context, m *module.Machine, services []string) error {
+	if len(services) == 0 {
+		return nil
+	}
+	_, err := askPro(ctx, m, "service-already-enabled", append([]string{"enable", "--assume-yes", "--format", "json"}, services...)...)
+	return err
 }
 
 func attachPro(ctx context.Context, m *module.Machine, config *userdata.UbuntuPro) error {
@@ -86,11 +122,10 @@ func attachPro(ctx context.Context, m *module.Machine, config *userdata.UbuntuPr
 	if ctx.Err() == nil { // or else pro may have yet to read it
 		err = errors.Join(err, m.Remove(file))
 	}
-	if err != nil || len(config.Enable) == 0 {
+	if err != nil {
 		return err
 	}
-	_, err = askPro(ctx, m, "service-already-enabled", append([]string{"enable", "--assume-yes", "--format", "json"}, config.Enable...)...)
-	return err
+	return enablePro(ctx, m, slices.Concat(config.Enable, config.EnableBeta))
 }
 
 // proAnswer is what pro prints, for its API and for its commands.
@@ -122,7 +157,7 @@ func askPro(ctx context.Context, m *module.Machine, harmless string, args ...str
 	if len(answer.Errors) == 0 {
 		return answer, err
 	}
-	faults := slices.DeleteFunc(answer.Errors, func(e proError) bool { return cmp.Or(e.Code, e.MessageCode) == harmless })
+	faults := slices.DeleteFunc(slices.Clone(answer.Errors), func(e proError) bool { return cmp.Or(e.Code, e.MessageCode) == harmless })
 	if len(faults) == 0 {
 		return answer, nil
 	}

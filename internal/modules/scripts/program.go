@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/modules/shell"
@@ -66,15 +68,33 @@ func runProgram(ctx context.Context, m *module.Machine, p program, install bool)
 		}
 	}
 
-	argv := []string{"/bin/sh", m.Path(file)}
-	switch {
-	case len(p.prefix) > 0:
-		argv = slices.Concat(p.prefix, []string{m.Path(file)})
-	case p.Interpreter() != nil || strings.HasPrefix(p.Text, "\x7fELF"):
-		argv = m.ArgvOf(file)
-	}
-	err := m.Spawn(ctx, bootstrap.Command{Argv: argv, Env: p.env, Dir: "/"})
+	err := spawn(ctx, m, p, file)
 	return conclude(m, p, marked, m.Saved(marksName), err)
+}
+
+func spawn(ctx context.Context, m *module.Machine, p program, file string) error {
+	run := func(argv ...string) error {
+		return m.Spawn(ctx, bootstrap.Command{Argv: slices.Concat(p.prefix, argv), Env: p.env, Dir: "/"})
+	}
+	needsExec := len(p.prefix) > 0 || strings.HasPrefix(p.Text, "\x7fELF")
+	switch {
+	case !needsExec && p.Interpreter() == nil:
+		return run("/bin/sh", m.Path(file))
+	case !needsExec:
+		return run(m.ArgvOf(file)...)
+	case unix.Access(m.Path(file), unix.X_OK) == nil:
+		return run(m.Path(file))
+	}
+	// No interpreter can stand in for the kernel here, so a copy runs from outside the noexec mount.
+	runnable := "/usr/local/lib/landfall-" + module.Digest(p.path)[:16]
+	if err := m.Ensure(runnable, m.ReadFile(file), 0o700); err != nil {
+		return fmt.Errorf("%s is on a noexec mount, and cannot be copied off it: %w", file, err)
+	}
+	err := run(m.Path(runnable))
+	if ctx.Err() == nil { // or else it may have yet to start
+		_ = m.Remove(runnable) // only root can read one that stays
+	}
+	return err
 }
 
 // prepare writes the script, and its marked form where that is another file.

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/modules/moduletest"
+	"github.com/landfall-agent/landfall/internal/modules/shell"
 )
 
 // runWithHarmlessTools runs a script that finds no programs but stubs, and then
@@ -68,5 +70,21 @@ func TestScriptThatMayNotBeExecutedGoesToItsInterpreter(t *testing.T) {
 		if got := s.Machine(module.Env{}).ArgvOf("/script"); !slices.Equal(got, append(want, s.Path("/script"))) {
 			t.Errorf("%q: got %q", text, got)
 		}
+	}
+}
+
+func TestBinaryOrPrefixedScriptThatMayNotBeExecutedRunsFromACopy(t *testing.T) {
+	for text, prefix := range map[string][]string{"\x7fELF": nil, "#!/bin/sh\n": {"nice"}} {
+		s := moduletest.New(t)
+		s.WriteFile("/script", text)
+		var ran string
+		s.Task.OnExec = func(command bootstrap.Command) error {
+			ran = strings.TrimPrefix(command.Argv[len(prefix)], s.Path("/"))
+			s.Want(ran, text)
+			s.WantMode(ran, 0o700)
+			return nil
+		}
+		s.Must(spawn(t.Context(), s.Machine(module.Env{}), program{Script: shell.Script{Text: text}, prefix: prefix}, "/script"))
+		s.WantNo(ran)
 	}
 }

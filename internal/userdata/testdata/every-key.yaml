@@ -78,6 +78,7 @@ package_reboot_if_required: false
 snap: {assertions: [assertion], commands: {"00": [install, hello]}}
 
 apt:
+  preserve_sources_list: false
   primary: [{arches: [default], uri: "http://mirror.example.com/debian"}]
   debconf_selections: {one: "pkg pkg/question boolean true"}
   sources: {tools.list: {source: "deb http://apt.example.com $RELEASE main", keyid: ABCD}}

@@ -23,6 +23,8 @@ type Finding struct {
 	Column  int    `json:"column"`
 	Key     string `json:"key"`
 	Message string `json:"message"`
+	// Confined marks a mistake that fails one step, and lets the rest be applied.
+	Confined bool `json:"confined,omitempty"`
 }
 
 // Text is the finding without its severity: "FILE:LINE:COLUMN: KEY: MESSAGE".
@@ -53,4 +55,9 @@ type Findings []Finding
 // HasErrors reports whether any finding is an error.
 func (fs Findings) HasErrors() bool {
 	return slices.ContainsFunc(fs, func(f Finding) bool { return f.Severity == Error })
+}
+
+// StopsAll reports whether a machine would apply none of the configuration.
+func (fs Findings) StopsAll() bool {
+	return slices.ContainsFunc(fs, func(f Finding) bool { return f.Severity == Error && !f.Confined })
 }
