@@ -156,7 +156,9 @@ func (b *builder) addBuiltIn(s stretch, step Step) {
 		n.Awaits = b.network() // as under cloud-init, bootcmd and boothooks may use it
 	}
 	// Any of these may call the package manager, and a script's text does not tell.
-	if step.Name == PackagesStep || step.Name == packages.DownloadStep || s.installs && !step.Background && !b.packagesAside {
+	if step.Name == packages.DownloadStep {
+		n.Locks = []string{listsLock}
+	} else if step.Name == PackagesStep || s.installs && !step.Background && !b.packagesAside {
 		n.Locks = []string{userdata.AfterPackages}
 	}
 	if step.Name == PackagesStep && b.taken[packages.DownloadStep] {
@@ -204,6 +206,9 @@ func (b *builder) addOwnSteps() {
 		}
 		if entry.Lock != "" {
 			n.Locks = []string{entry.Lock}
+		}
+		if entry.Lock == userdata.AfterPackages && b.taken[packages.DownloadStep] {
+			n.Locks = append(n.Locks, listsLock)
 		}
 		if !entry.Background {
 			b.tail, b.held = append(b.tail, n.Name), append(b.held, n.Name)

@@ -11,11 +11,15 @@ import (
 	"github.com/landfall-agent/landfall/internal/modules/system"
 )
 
+// listsLock keeps the download apart from a user's step that calls the package manager. Modules
+// wait for that program's own locks, and so none, such as ssh_import_id, has to wait for the download.
+const listsLock = "package lists"
+
 // sourceFiles are the modules that may write the package manager's sources and no more.
 // The rest of sourceModules change what it can reach in other ways.
 var (
 	sourceFiles   = []module.Module{packages.AptPipelining, packages.Apt, packages.YumRepos}
-	sourceModules = append([]module.Module{system.WireGuard, packages.UbuntuPro, packages.RHSubscription}, sourceFiles...)
+	sourceModules = append([]module.Module{system.WireGuard, packages.Snap, packages.UbuntuPro, packages.RHSubscription}, sourceFiles...)
 )
 
 func isOf(rows []module.Module, step Step) bool {

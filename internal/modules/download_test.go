@@ -65,6 +65,26 @@ func TestDownloadStartsOnceTheSourcesAreFinal(t *testing.T) {
 	}
 }
 
+func TestOnlyAUsersPackageStepIsKeptFromTheDownload(t *testing.T) {
+	cfg, env := moduletest.Load(t, userdata.Distro{ID: "debian"}, `packages: [git]
+users: [{name: dev, ssh_import_id: [gh:dev]}]
+landfall: {steps: [{name: mine, after: [], lock: packages, run: apt-get update}]}`)
+	env.Root = fstest.MapFS{"usr/lib/apt/apt-helper": {}}
+	boot := PlanBoot(cfg, env, Ready)
+	survey := boot.Survey(func(i int) graph.State {
+		if boot.Nodes[i].Name == packages.DownloadStep {
+			return graph.Running
+		}
+		return graph.Due
+	})
+	for name, want := range map[string]bool{"mine": true, "cloud-config/ssh_import_id": false} {
+		i, planned := boot.Index(name)
+		if _, _, locked := survey.LockHolder(i); !planned || locked != want {
+			t.Errorf("%s is planned: %t, and locked out: %t", name, planned, locked)
+		}
+	}
+}
+
 func TestDownloadIsPlannedOnlyAheadOfAFirstInstallation(t *testing.T) {
 	s := moduletest.New(t)
 	s.WriteFile("/usr/lib/apt/apt-helper", "")
