@@ -48,6 +48,8 @@ type configuration struct {
 	platform platform.Options
 	// rehearsing is set under "agent try", which must spend no real token and tell nobody.
 	rehearsing bool
+	// newBoot is set for the first reading since the machine started.
+	newBoot bool
 	// awaitBetter, if set, returns true once there is more to read than there was.
 	awaitBetter func(context.Context) bool
 }
@@ -56,6 +58,7 @@ type configuration struct {
 // status, and the machine still gets what it can.
 func (l *loader) load(ctx context.Context) *setup {
 	t := l.daemon.tracker
+	newBoot := !cloudinit.Started()
 	t.warnOfCloudInitFiles(cloudinit.Start())
 	var c *configuration
 	if known := t.read(); known.record.LoadCrashes > maxLoadCrashes {
@@ -65,6 +68,7 @@ func (l *loader) load(ctx context.Context) *setup {
 		t.view(func(f *facts) { shown = f.setupWarnings })
 		c = l.read(ctx, shown, storedStandIn, l.awaitPlatform)
 	}
+	c.newBoot = newBoot
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -95,7 +99,8 @@ func (l *loader) reload(ctx context.Context) {
 	}
 }
 
-// read changes nothing but the network, and the platform's last good copy.
+// read changes nothing but the network and the platform's last good copy. Only a daemon's
+// first reading has waiting, and it may also run boothooks.
 func (l *loader) read(ctx context.Context, warnings *warningList, standIn standInSource, waiting func(code, reason string)) *configuration {
 	t := l.daemon.tracker
 	scope := t.scoped(warnings)
@@ -111,11 +116,19 @@ func (l *loader) read(ctx context.Context, warnings *warningList, standIn standI
 	settings, findings := userdata.Load(ctx, input)
 	t.update(func(f *facts) { f.deadline = cmp.Or(f.deadline, settings.Landfall.Deadline) })
 
-	includer := platform.NewIncluder(options)
+	forIncludes := options
+	includer := platform.NewIncluder(forIncludes)
 	options.Image, input.Fetch = settings, includer.Fetch
+	off := cloudinit.DisabledBy(image.CommandLine, waiting == nil)
+	if off != "" {
+		scope.warn(disabledWarning(off))
+		if cloudinit.HasBeenAnInstance() { // any other has no network yet, and so no tunnel
+			options.Image = leaveNetwork(settings)
+		}
+	}
 	data, err := platform.Discover(ctx, options)
 	options.Waiting = nil // nothing that follows holds the boot up
-	c := &configuration{setup: &setup{config: settings, warnings: warnings}, platform: options, data: data, awaitBetter: includer.Await}
+	c := &configuration{setup: &setup{config: settings, warnings: warnings, off: off}, platform: options, data: data, awaitBetter: includer.Await}
 	switch {
 	case err != nil:
 		c.problem, c.unknown = cause{"platform_unreadable", err.Error()}, true
@@ -138,6 +151,14 @@ func (l *loader) read(ctx context.Context, warnings *warningList, standIn standI
 	}
 	if data != nil || c.standIn != "" {
 		c.config, findings = userdata.Load(ctx, input)
+		if findings.HasErrors() && waiting != nil && off == "" {
+			if early := hooksForMissingFile(ctx, input); early != nil {
+				l.runHooksEarly(ctx, early, c)
+				includer = platform.NewIncluder(forIncludes)
+				input.Fetch, c.awaitBetter = includer.Fetch, includer.Await
+				c.config, findings = userdata.Load(ctx, input)
+			}
+		}
 	} else {
 		c.unconfigured = !settings.Configured
 	}
@@ -174,7 +195,9 @@ func (l *loader) setUp(c *configuration, applied bool) *setup {
 		c.rehearsing = true
 		rehearsal.Simplify(c.config)
 	}
-	if c.data != nil && !c.problem.isSet() && !c.byCloudInit {
+	if c.off != "" {
+		dropDiskWork(c.config)
+	} else if c.data != nil && !c.problem.isSet() && !c.byCloudInit {
 		modules.NameHost(c.config, instance) // before the lease, for dynamic DNS
 	}
 	t.release(networkGate)
@@ -183,13 +206,13 @@ func (l *loader) setUp(c *configuration, applied bool) *setup {
 	}
 	c.edited = cloudinit.Edited(instance.ID, c.config.UserData)
 	if c.unconfigured {
-		t.warnOfCloudInitFiles(cloudinit.Disable())
+		t.warnOfCloudInitFiles(cloudinit.Disable(c.off))
 	} else {
-		t.warnOfCloudInitFiles(cloudinit.Begin(instance, c.config))
+		t.warnOfCloudInitFiles(cloudinit.Begin(instance, c.config, c.off))
 	}
 
 	mounts := volumes.New(volumes.Options{
-		Config: c.config, Instance: instance, InstanceID: instance.ID, ConfigValid: !c.problem.isSet() && !c.unconfigured, Provisioned: c.byCloudInit || applied,
+		Config: c.config, Instance: instance, InstanceID: instance.ID, ConfigValid: !c.problem.isSet() && !c.unconfigured, Provisioned: c.byCloudInit || applied || c.off != "",
 		StateDir: host.VolumesDir, Journal: d.steps, Systemd: l.systemd, Warn: scope.warn, Withdraw: scope.withdraw,
 		Beat:   func() { d.watchdog.heartbeat(volumesLoop) },
 		Report: func(lines []status.Volume) { t.reportVolumes(c.setup, lines) },
@@ -198,10 +221,7 @@ func (l *loader) setUp(c *configuration, applied bool) *setup {
 		Instance: instance, Volumes: mounts.Volumes(), Root: os.DirFS("/"), Systemd: l.systemd,
 		Mounted: mounts.Mounted, HomeOwner: mounts.HomeOwner, RSASearch: l.rsa,
 	}
-	c.runner = bootstrap.Config{
-		StateDir: host.StateDir, RunDir: host.StepsDir, LogDir: host.LogDir, InstanceID: instance.ID,
-		Systemd: l.systemd, Supervisor: l.options.Supervisor, StopsAfter: []string{teardownUnit},
-	}
+	c.runner = l.runnerConfig(instance.ID)
 	for _, volume := range c.env.Volumes {
 		if !volume.Required {
 			c.runner.OptionalMounts = append(c.runner.OptionalMounts, volume.Path)
@@ -209,5 +229,16 @@ func (l *loader) setUp(c *configuration, applied bool) *setup {
 	}
 	c.syncSpareKeys = func(ctx context.Context) error { return modules.SyncSpareKeys(ctx, c.env) }
 	c.services = l.services(c)
+	if !c.problem.isSet() && !c.unconfigured && c.off == "" {
+		marks := &marker{daemon: d, marks: cloudinit.MarksOf(instance.ID), heed: c.newBoot || applied}
+		c.services = append(c.services, marks.service())
+	}
 	return c.setup
+}
+
+func (l *loader) runnerConfig(instanceID string) bootstrap.Config {
+	return bootstrap.Config{
+		StateDir: host.StateDir, RunDir: host.StepsDir, LogDir: host.LogDir, InstanceID: instanceID,
+		Systemd: l.systemd, Supervisor: l.options.Supervisor, StopsAfter: []string{teardownUnit},
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
@@ -27,6 +28,8 @@ type setup struct {
 	unknown bool
 	// byCloudInit is set when cloud-init has provisioned this instance.
 	byCloudInit bool
+	// off is what has disabled cloud-config, if anything has.
+	off cloudinit.Switch
 	// edited is set when the instance last had other user-data.
 	edited bool
 	// standIn names the file that stands in for the user-data, if one does.
@@ -52,10 +55,12 @@ func (s *setup) plan(provisioned bool) *modules.Boot {
 	switch {
 	case s.unconfigured:
 		return modules.Unconfigured(s.env, modules.Login)
-	case s.unknown || s.problem.isSet() && provisioned:
+	case s.unknown || s.problem.isSet() && (provisioned || s.off != ""):
 		return modules.Unconfigured(s.env, modules.CloudConfig)
 	case s.problem.isSet():
 		return modules.PlanBoot(s.config, s.env, modules.CloudConfig)
+	case s.off != "":
+		return modules.WithoutCloudConfig(s.config, s.env)
 	default:
 		return modules.PlanBoot(s.config, s.env, modules.Ready)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/network"
+	"github.com/landfall-agent/landfall/internal/volumes"
 )
 
 // NetworkFiles returns patterns for the network settings that Landfall or cloud-init
@@ -49,7 +50,8 @@ func (c *cli) newCleanCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "clean",
 		Short: "Forget this instance, so that the next boot is a first boot",
-		Long: `Forget this instance, so that the next boot is a first boot. The agent stops until then.
+		Long: `Forget this instance, so that the next boot is a first boot. The agent stops until then,
+or until 'cloud-init init'. On this instance, overwrite: true does not act again.
 The programs in /etc/cloud/clean.d are run afterwards.
 Volumes and the node's key for its controller are kept. To bake an image, use 'agent seal'.`,
 		RunE: c.run(func(cmd *cobra.Command, args []string) error {
@@ -58,8 +60,7 @@ Volumes and the node's key for its controller are kept. To bake an image, use 'a
 			stray := len(args) > 0 && len(what.configs) == 0
 			what.configs = append(what.configs, args...)
 			if stray || slices.ContainsFunc(what.configs, func(name string) bool { return !slices.Contains(known, name) }) {
-				c.code = exitUsage
-				return errors.New("--configs takes all, ssh_config, network, datasource and fstab")
+				return c.usage("--configs takes all, ssh_config, network, datasource and fstab")
 			}
 			if !c.privileged {
 				return errors.New("clean must be run as root")
@@ -77,7 +78,7 @@ Volumes and the node's key for its controller are kept. To bake an image, use 'a
 }
 
 func (c *cli) clean(ctx context.Context, what cleanOptions, stdout, stderr io.Writer) error {
-	if err := c.stopDaemon(ctx); err != nil {
+	if err := c.StopDaemon(ctx); err != nil {
 		return err
 	}
 	if err := c.forget(what); err != nil {
@@ -110,9 +111,15 @@ func (r root) forget(what cleanOptions) error {
 	wants := func(config string) bool {
 		return slices.Contains(what.configs, config) || slices.Contains(what.configs, "all")
 	}
+	// The journal is what keeps `overwrite: true` from a disk that has been used.
+	if id := r.readID(instanceIDFile); id != "" || r.exists(host.JournalDir) {
+		if err := volumes.MarkUsed(r.path(host.VolumesDir), id); err != nil {
+			return fmt.Errorf("nothing was removed, or the next boot could overwrite a disk: %w", err)
+		}
+	}
 	patterns := []string{cloudDir + "/*", host.JournalDir, host.PlatformDir, handedBackFile}
 	if what.logs {
-		patterns = append(patterns, outputLog, "/var/log/cloud-init.log", host.LogDir+"/*")
+		patterns = append(patterns, outputLog, mainLog, host.LogDir+"/*")
 	}
 	if wants("ssh_config") {
 		patterns = append(patterns, "/etc/ssh/sshd_config.d/50-cloud-init.conf")

@@ -47,7 +47,7 @@ func (m *machine) beginWith(id, userData string) {
 		},
 	}}
 	config, _ := userdata.Load(m.t.Context(), userdata.Input{UserData: []byte(userData), Instance: instance})
-	m.must(m.begin(instance, config))
+	m.must(m.begin(instance, config, ""))
 }
 
 func (m *machine) reboot() { m.must(os.RemoveAll(m.path("/run"))) }
@@ -133,7 +133,7 @@ func TestStatusExitCodes(t *testing.T) {
 
 	m.wantPart("cloud-init status --format xml", "json, yaml or tabular", 2)
 	m.wantPart("cloud-init status --nope", "unknown flag", 2)
-	m.wantPart("cloud-init schema --config-file x", "agent validate", 2)
+	m.wantPart("cloud-init devel net-convert -p x", "Landfall provides render", 2)
 	m.want("cloud-init --version", "/usr/bin/cloud-init "+Version()+"\n", 0)
 }
 
@@ -160,7 +160,7 @@ func TestWaitAlwaysEnds(t *testing.T) {
 		code  int
 	}{
 		"finished":          {func(m *machine) { m.must(m.finish(nil)) }, "status: done\n", 0},
-		"nothing to set up": {func(m *machine) { m.must(m.disable()) }, "status: disabled\n", 0},
+		"nothing to set up": {func(m *machine) { m.must(m.disable("")) }, "status: disabled\n", 0},
 		"agent stopped":     {func(m *machine) { m.must(m.write("/stopped", nil, 0o644)) }, "status: error\n", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -205,7 +205,7 @@ func TestCloudID(t *testing.T) {
 	m.wantPart("cloud-id -j", `"instance_id": "i-1"`, 0)
 	m.must(m.write("/other.json", []byte(`{"v1": {"cloud_id": "gce", "region": "us-east1"}}`), 0o644))
 	m.want("cloud-id -l -i "+m.path("/other.json"), "gce\tus-east1\n", 0)
-	m.must(m.disable())
+	m.must(m.disable(""))
 	m.want("cloud-id", "disabled\n", 2)
 }
 
@@ -277,9 +277,9 @@ func TestClean(t *testing.T) {
 			m.must(m.write(name, []byte("x"), 0o644))
 		}
 	}
-	m.stopDaemon = func(context.Context) error { return errors.New("it will not stop") }
+	m.StopDaemon = func(context.Context) error { return errors.New("it will not stop") }
 	m.wantPart("cloud-init clean", "it will not stop", 1)
-	m.stopDaemon = func(context.Context) error { return m.write(host.SealedFile, nil, 0o644) }
+	m.StopDaemon = func(context.Context) error { return m.write(host.SealedFile, nil, 0o644) }
 	m.wantPart("cloud-init clean --configs everything", "takes all", 2)
 	m.wantFiles(true, gone...)
 

@@ -32,6 +32,8 @@ const (
 	statusFile     = runDir + "/status.json"
 	resultFile     = runDir + "/result.json"
 	disabledFile   = runDir + "/disabled"
+	enabledFile    = runDir + "/enabled"
+	mainLog        = "/var/log/cloud-init.log"
 	publicData     = runDir + "/instance-data.json"
 	sensitiveData  = runDir + "/instance-data-sensitive.json"
 	outputLog      = "/var/log/cloud-init-output.log"
@@ -45,21 +47,22 @@ type root string
 
 const thisMachine root = "/"
 
+// Started reports whether Start has been called in this boot.
+func Started() bool { return thisMachine.exists(statusFile) }
+
 // Start marks the boot as running. The daemon calls it first of all, so that
 // nobody takes the last boot's status files for this one's. Within a boot it does so once.
 func Start() error { return thisMachine.start() }
 
-// Begin publishes the instance. It may be called again in the same boot.
-func Begin(instance userdata.Instance, config *userdata.Config) error {
-	return thisMachine.begin(instance, config)
+// Begin publishes the instance, and whether cloud-config is off. It may be called again
+// in the same boot.
+func Begin(instance userdata.Instance, config *userdata.Config, off Switch) error {
+	return thisMachine.begin(instance, config, off)
 }
 
 // Finish marks cloud-config as over, with the errors that any user may read. It
 // needs no Begin before it, and may be called again when the errors change.
 func Finish(errs []string) error { return thisMachine.finish(errs) }
-
-// Disable marks a boot in which there is nothing to provision.
-func Disable() error { return thisMachine.disable() }
 
 func (r root) path(name string) string { return filepath.Join(string(r), name) }
 
@@ -134,10 +137,8 @@ func (r root) start() error {
 	return errors.Join(err, r.remove(bootFinished), r.writeJSON(statusFile, versioned{p}, 0o644))
 }
 
-func (r root) disable() error { return r.write(disabledFile, nil, 0o644) }
-
-func (r root) begin(instance userdata.Instance, config *userdata.Config) error {
-	errs := []error{r.start(), r.remove(disabledFile), r.publishData(instance, config.Distro), r.publishInstance(instance, config)}
+func (r root) begin(instance userdata.Instance, config *userdata.Config, off Switch) error {
+	errs := []error{r.start(), r.setSwitch(off), r.publishData(instance, config.Distro), r.publishInstance(instance, config)}
 	p, err := r.readProgress(statusFile)
 	if err != nil {
 		return errors.Join(append(errs, err)...)
@@ -195,7 +196,7 @@ func (r root) finish(failures []string) error {
 	var errs []error
 	if r.exists(instanceLink) && !r.exists(bootFinished) {
 		line := fmt.Sprintf("%.2f - %s - v. %s\n", *now(), time.Now().UTC().Format(time.RFC1123Z), Version())
-		errs = append(errs, r.write(bootFinished, []byte(line), 0o644), r.touchOutputLog())
+		errs = append(errs, r.write(bootFinished, []byte(line), 0o644), r.touchOutputLog(), r.logEnd(p))
 	}
 	// Those in /run are files and not cloud-init's links, so that they appear
 	// with the disk full. The result comes last: it is what ends a wait.
@@ -203,6 +204,29 @@ func (r root) finish(failures []string) error {
 		r.writeJSON(lastStatus, versioned{p}, 0o644), r.writeJSON(cloudDir+"/data/result.json", result, 0o644),
 		r.writeJSON(statusFile, versioned{p}, 0o644), r.writeJSON(resultFile, result, 0o644),
 	)...)
+}
+
+// logEnd gives cloud-init's log the lines that people look for there.
+func (r root) logEnd(p *progress) error {
+	if r.exists(disabledFile) {
+		return nil
+	}
+	var text []byte
+	line := func(level, message string) {
+		text = fmt.Appendf(text, "%s - landfall[%s]: %s\n", time.Now().UTC().Format("2006-01-02 15:04:05,000"), level, message)
+	}
+	line("DEBUG", "'agent status' and 'agent logs' have each step and its output")
+	for _, failure := range p.Final.Errors {
+		line("ERROR", failure)
+	}
+	line("DEBUG", fmt.Sprintf("Cloud-init v. %s finished at %s. Datasource %s.  Up %.2f seconds",
+		Version(), time.Now().UTC().Format(time.RFC1123Z), *cmp.Or(p.Datasource, new(Datasource(""))), *now()))
+	log, err := durable.OpenAppend(r.path(mainLog), 0o640)
+	if err != nil {
+		return err
+	}
+	_, err = log.Write(text)
+	return errors.Join(err, log.Close())
 }
 
 func (r root) touchOutputLog() error {

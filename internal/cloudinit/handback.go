@@ -45,11 +45,19 @@ func (r root) handBack() error {
 		marks = append(marks, instanceLink+"/sem/config_"+module)
 	}
 	for _, mark := range marks {
-		if r.exists(mark) {
+		if r.hasCloudInitsMark(mark) {
 			continue
+		}
+		if err := r.remove(mark); err != nil { // Landfall's link
+			return err
 		}
 		if err := r.write(mark, fmt.Appendf(nil, "%d: %d\n", os.Getpid(), time.Now().Unix()), 0o644); err != nil {
 			return fmt.Errorf("cannot mark this instance as set up, so cloud-init would set it up again: %w", err)
+		}
+	}
+	if hostname := instanceLink + "/sem/config_set_hostname"; !r.hasCloudInitsMark(hostname) {
+		if err := r.remove(hostname); err != nil {
+			return err
 		}
 	}
 	return r.remove(instanceLink + pendingMark)

@@ -43,7 +43,7 @@ func AlreadyProvisioned(instanceID string) bool { return thisMachine.alreadyProv
 // MadeHostKeys reports whether cloud-init has given this instance its SSH host keys,
 // which it does even where it could not install Landfall for wrapped user-data.
 func MadeHostKeys(instanceID string) bool {
-	return thisMachine.exists(instanceDir(instanceID) + "/sem/config_ssh")
+	return thisMachine.hasCloudInitsMark(instanceDir(instanceID) + "/sem/config_ssh")
 }
 
 // InheritedFailure returns a warning if cloud-init's last boot of this instance had
@@ -61,7 +61,9 @@ func DiscardBoot() error {
 func (r root) alreadyProvisioned(instanceID string) bool {
 	// cloud-init writes one of these marks as it starts each module.
 	marks, _ := os.ReadDir(r.path(instanceDir(instanceID) + "/sem"))
-	return slices.ContainsFunc(marks, func(mark fs.DirEntry) bool { return strings.HasPrefix(mark.Name(), "config_") }) &&
+	return slices.ContainsFunc(marks, func(mark fs.DirEntry) bool {
+		return strings.HasPrefix(mark.Name(), "config_") && mark.Type().IsRegular()
+	}) &&
 		!r.exists(instanceDir(instanceID)+pendingMark) && (!r.exists(handedBackFile) || r.readID(handedBackFile) != instanceID)
 }
 

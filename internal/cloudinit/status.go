@@ -31,6 +31,7 @@ const waitInterval = 250 * time.Millisecond
 type report struct {
 	*progress
 	state       string
+	off         Switch
 	errors      []string
 	recoverable map[string][]string
 }
@@ -94,8 +95,14 @@ func (c *cli) status(ctx context.Context, checkAgent bool) (report, error) {
 			r.recoverable[level] = append(r.recoverable[level], messages...)
 		}
 	}
+	// A file that is made in mid-boot ends no wait, since the boot goes on.
+	if r.off = Switch(c.readID(disabledFile)); r.off != "" {
+		p.Datasource = nil // a disabled cloud-init looks for none
+	} else if (finished || stopped) && c.exists(disablingFile) {
+		r.off = byFile
+	}
 	switch started := p.Local.Start != nil; {
-	case c.exists(disabledFile), stopped && !started:
+	case r.off != "", c.exists(disabledFile), stopped && !started:
 		r.state = disabled
 	case finished:
 		r.state = done
@@ -150,13 +157,18 @@ func (r report) fields() map[string]any {
 		f["extended_status"] = "degraded " + r.state
 	}
 	switch {
-	case r.state == disabled:
+	case r.off != "" && r.Datasource == nil:
+		f["detail"] = "Cloud-init disabled by " + r.off.Describe()
+	case r.off == "" && r.state == disabled:
 		f["boot_status_code"], f["detail"] = "disabled-by-generator", "Landfall provisions nothing in this boot; see 'agent status'"
 	case r.Datasource != nil:
 		name, _, _ := strings.Cut(*r.Datasource, " ")
 		f["datasource"], f["detail"] = strings.ToLower(strings.TrimPrefix(name, "DataSource")), *r.Datasource
 	case r.Stage != nil:
 		f["detail"] = "Running in stage: " + *r.Stage
+	}
+	if r.off != "" {
+		f["boot_status_code"] = string(r.off)
 	}
 	for _, s := range r.stages() {
 		for _, seconds := range []*float64{s.Start, s.Finished} {

@@ -1,0 +1,8 @@
+package volumes
+
+// MarkUsed keeps `overwrite: true` from acting again on an instance whose journal is about
+// to be removed. Without an id, that holds for whichever instance boots next. No Manager
+// may be running.
+func MarkUsed(stateDir, instanceID string) error {
+	return loadState(stateDir).edit(func(s *stored) { s.Instance, s.Lost = instanceID, true })
+}
