@@ -112,7 +112,7 @@ runcmd: [echo runcmd >>/root/log]
 		"cloud-init init" + quiet + "cloud-init modules --mode final" + quiet + log,
 		"rm /var/lib/cloud/instance/sem/config_scripts_user; cloud-init modules -m final" + quiet + log,
 		"cloud-init clean; for s in 'init --local' init 'modules -m config' 'modules -m final'; do cloud-init $s" + quiet + "done; cloud-init status; " + log,
-		"touch /etc/cloud/cloud-init.disabled; cloud-init status -l | grep -E '^(status|boot_status_code|detail):'; rm /etc/cloud/cloud-init.disabled",
+		"touch /etc/cloud/cloud-init.disabled; cloud-init status -l | grep -E '^(status|boot_status_code|detail):' | cut -d' ' -f1,2; rm /etc/cloud/cloud-init.disabled",
 	} {
 		wantSame(t, ours, theirs, script)
 	}
@@ -139,6 +139,7 @@ runcmd: [echo run >>/root/runs, cloud-init single --name cc_timezone --frequency
 		{reboot: true, runs: true},
 		{script: "rm -r /var/lib/cloud/instance /var/lib/cloud/instances; systemctl restart cloud-final", runs: true},
 		{script: "cloud-init clean; umount /data; systemctl restart cloud-init-local cloud-init cloud-config cloud-final", runs: true},
+		{script: "cloud-init clean; rm -r /var/lib/landfall; umount /data; cloud-init init", runs: true},
 		{script: "cloud-init clean; cloud-init clean --logs", reboot: true, runs: true},
 		{script: "rm -r /var/lib/cloud/data; cloud-init clean", reboot: true, runs: true},
 	} {

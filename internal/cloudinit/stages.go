@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/volumes"
 )
 
 // stagesAhead has a file for each stage that a start of the daemon has gone through before
@@ -132,6 +133,10 @@ func (c *cli) beginStages(ctx context.Context, stages []string) error {
 }
 
 func (c *cli) startDaemon(ctx context.Context, stages []string) error {
+	// On a machine that is up, any disk may have been used, whatever records are left.
+	if err := volumes.MarkUsed(c.path(host.VolumesDir), ""); err != nil {
+		return fmt.Errorf("the agent was not started, or it could overwrite a disk: %w", err)
+	}
 	var errs []error
 	if c.exists(host.SealedFile) { // after "clean", this is a new boot
 		errs = append(errs, os.RemoveAll(c.path(runDir)), c.remove(host.RunDir+"/boot.json"), c.remove(host.SealedFile))
