@@ -10,6 +10,8 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller"
 	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/controller/store"
 )
 
 // maxBackup is many times what 100,000 nodes come to.
@@ -21,10 +23,11 @@ func newBackupCommand(t *target) *cobra.Command {
 		Short: "Save all of the controller's records in one file",
 		Long: `Save all of the controller's records in one file, or - for standard output, while it serves.
 
-The file holds the CA's key, so it gets mode 0600, and no API token can ask for it.`,
+The file holds the CA's key, so it gets mode 0600, and no API token can ask for it.
+Secrets are in it sealed, and their key is not: the command says which key that is.`,
 		Example: "  landfall-controller backup /var/backups/landfall.backup",
 		Args:    arguments(0, "FILE"),
-		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, args []string) error {
+		RunE: t.anyway(false, func(cmd *cobra.Command, client *api.Client, args []string) (err error) {
 			if args[0] == "-" && isTerminal(cmd.OutOrStdout()) {
 				return usagef("a backup is not text; send it to a file or a pipe")
 			}
@@ -32,6 +35,11 @@ The file holds the CA's key, so it gets mode 0600, and no API token can ask for 
 			if err != nil {
 				return err
 			}
+			defer func() {
+				if err == nil {
+					nameSecretKey(cmd, t, summary)
+				}
+			}()
 			if args[0] == "-" {
 				_, err = cmd.OutOrStdout().Write(backup)
 				return err
@@ -43,6 +51,19 @@ The file holds the CA's key, so it gets mode 0600, and no API token can ask for 
 			return err
 		}),
 	}
+}
+
+// nameSecretKey says on standard error which key a backup needs, and whether it is at hand.
+func nameSecretKey(cmd *cobra.Command, t *target, summary store.BackupSummary) {
+	if summary.Secrets == 0 {
+		return
+	}
+	path := t.config().KeyFile()
+	where := "It is in " + path + ": keep a copy of that file, apart from the backups."
+	if _, err := registry.SealingKey(path, summary.SecretKeyID); err != nil {
+		where = "It is not in " + path + ": serve needs it there, or in its --secret-key-file."
+	}
+	cmd.PrintErrf("The backup has %s sealed with key %s, which no backup holds.\n%s\n", count(summary.Secrets, "secret"), summary.SecretKeyID, where)
 }
 
 func count(n int, noun string) string {
@@ -82,6 +103,7 @@ A store that is in use, or a damaged file, is refused, and nothing is written.`,
 Nodes that joined since then will be listed as lost, and need "landfall-controller readmit".
 Nodes forgotten and tokens revoked since then are back: forget and revoke them again.
 `, count(summary.Nodes, "node"), count(summary.Tokens, "token"), summary.CreatedAt.Format(time.RFC3339))
+			nameSecretKey(cmd, t, summary)
 			return err
 		}),
 	}

@@ -169,7 +169,7 @@ cannot be reached.`,
 		newRepairCommand(t, tunnel.OpRetry, "Run a step of a node again"),
 		newRepairCommand(t, tunnel.OpSkip, "Accept a step of a node as it is"),
 		newLogsCommand(t), newExecCommand(t), newShellCommand(t), newForwardCommand(t),
-		newConfigCommand(t), newDrainCommand(t), newResumeCommand(t), newForgetCommand(t),
+		newConfigCommand(t), newSecretCommand(t), newDrainCommand(t), newResumeCommand(t), newForgetCommand(t),
 		newBackupCommand(t), newRestoreCommand(t), newReadmitCommand(t), newCACommand(t),
 	)
 	return root

@@ -32,7 +32,8 @@ share --database, and any of them answers for any node.`,
 			if err := checkServeFlags(config, t); err != nil {
 				return err
 			}
-			config.DataDir, config.Database = t.config().DataDir, t.config().Database
+			where := t.config()
+			config.DataDir, config.Database, config.SecretKeyFile = where.DataDir, where.Database, where.SecretKeyFile
 			config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 			return controller.Serve(cmd.Context(), config)
 		}),

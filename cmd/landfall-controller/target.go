@@ -8,6 +8,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller"
 	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -15,13 +16,14 @@ const defaultDataDir = "/var/lib/landfall-controller"
 
 // target is the controller that a command works on.
 type target struct {
-	data, database, server, tokenFile, caFile string
+	data, database, server, tokenFile, caFile, secretKeyFile string
 }
 
 func (t *target) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&t.data, "data", "", "data `DIR` of the controller on this machine (or LANDFALL_DATA; default "+defaultDataDir+")")
 	flags.StringVar(&t.database, "database", "", "PostgreSQL `URL` that replicas share (or LANDFALL_DATABASE)")
+	flags.StringVar(&t.secretKeyFile, "secret-key-file", "", "`FILE` with the key that secrets are sealed with (or LANDFALL_SECRET_KEY_FILE; default secrets.key in --data)")
 	flags.StringVar(&t.server, "server", "", "`URL` of a controller's HTTP API (or LANDFALL_SERVER)")
 	flags.StringVar(&t.tokenFile, "token-file", "", "`FILE` with the API token for --server (or the token itself in LANDFALL_API_TOKEN)")
 	flags.StringVar(&t.caFile, "ca-file", "", "PEM `FILE` of the CA of --server, if the system does not trust it")
@@ -30,6 +32,7 @@ func (t *target) addFlags(root *cobra.Command) {
 
 func (t *target) config() controller.Config {
 	return controller.Config{
+		Options:  registry.Options{SecretKeyFile: cmp.Or(t.secretKeyFile, os.Getenv("LANDFALL_SECRET_KEY_FILE"))},
 		DataDir:  cmp.Or(t.data, os.Getenv("LANDFALL_DATA"), defaultDataDir),
 		Database: cmp.Or(t.database, os.Getenv("LANDFALL_DATABASE")),
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
 	"github.com/landfall-agent/landfall/internal/controller/store"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
@@ -74,7 +75,7 @@ operations, and can neither make a token nor forget a node.`,
 	flags.StringVar(&request.Name, "name", "", "`NAME` of an API token, for lists and the audit log")
 	flags.BoolVar(&request.ReadOnly, "read-only", false, "an API token that can see states, and neither change anything nor reach a node")
 	flags.StringVar(&request.Nodes, "nodes", "", "limit an API token to the nodes that match this `GLOB`, or any of several with commas between")
-	flags.StringSliceVar(&request.Allow, "allow", nil, "limit an API token to this `LIST` of operations: "+strings.Join(tunnel.AllowWords(), ", "))
+	flags.StringSliceVar(&request.Allow, "allow", nil, "limit an API token to this `LIST` of operations: "+strings.Join(registry.ScopeWords(), ", "))
 	flags.StringVar(&request.TTL, "ttl", "", "`DURATION` for which it can be used to join or call (default 24h for a node, else 8760h)")
 	flags.StringVar(&request.ForgetAfter, "forget-after", "", "`DURATION` after which a group's lost or stopped node is forgotten (default 1h)")
 	flags.StringVar(&request.IdempotencyKey, "idempotency-key", "", "print the same token whenever this `KEY` is given again")

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/landfall-agent/landfall/internal/controller/api"
+	"github.com/landfall-agent/landfall/internal/controller/registry"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
@@ -34,14 +35,14 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		"full":      bearer(api.TokenRequest{}),
 		"read-only": bearer(api.TokenRequest{ReadOnly: true}),
 		"viewer":    bearer(api.TokenRequest{Nodes: "db,w*"}),
-		"elsewhere": bearer(api.TokenRequest{Nodes: "db-*,workers-a*,workers-", Allow: tunnel.AllowWords()}),
+		"elsewhere": bearer(api.TokenRequest{Nodes: "db-*,workers-a*,workers-", Allow: registry.ScopeWords()}),
 	}
-	for _, word := range tunnel.AllowWords() {
+	for _, word := range registry.ScopeWords() {
 		tokens[word] = bearer(api.TokenRequest{Nodes: "w*", Allow: []string{word}})
 	}
 	c.Join("web", tunnel.AllowWords()...)
 
-	const readers = "full read-only viewer logs drain repair exec forward config"
+	const readers = "full read-only viewer logs drain repair exec forward config secrets"
 	routes := []struct {
 		route, body string
 		// code is what those in may get. Any other valid token gets 403.
@@ -68,6 +69,13 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 		{"GET /v1/groups/{group}/rollout", "", 200, readers},
 		{"POST /v1/groups/{group}/revert", "", 404, "full config"},
 		{"DELETE /v1/groups/{group}/config", "", 204, "full config"},
+		{"PUT /v1/nodes/{name}/secrets/{secret}", `{"generate": true}`, 200, "full secrets"},
+		{"GET /v1/nodes/{name}/secrets/{secret}", "", 200, readers},
+		{"DELETE /v1/nodes/{name}/secrets/{secret}", "", 404, "full secrets"},
+		{"PUT /v1/groups/{group}/secrets/{secret}", `{"generate": true}`, 200, "full secrets"},
+		{"GET /v1/groups/{group}/secrets/{secret}", "", 200, readers},
+		{"DELETE /v1/groups/{group}/secrets/{secret}", "", 404, "full secrets"},
+		{"GET /v1/secrets", "", 200, readers + " elsewhere"},
 		{"POST /v1/nodes/{name}/readmit", "", 400, "full"},
 		{"DELETE /v1/nodes/{name}", "", 204, "full"},
 		{"POST /v1/nodes/{name}/release", `{"token_id": "0123456789abcdef"}`, 200, "full"},
@@ -99,7 +107,10 @@ func TestEveryRouteAgainstEveryKindOfToken(t *testing.T) {
 	for _, r := range routes {
 		tested = append(tested, r.route)
 		c.Clock.Advance(time.Minute) // so that the strangers are not rate-limited
-		line := strings.NewReplacer("{name}", "web", "{id}", revoked.ID, "{group}", "workers").Replace(r.route)
+		line := strings.NewReplacer("{name}", "web", "{id}", revoked.ID, "{group}", "workers", "{secret}", "npm").Replace(r.route)
+		if r.code == 404 {
+			line = strings.Replace(line, "npm", "absent", 1) // so that each token gets the same answer
+		}
 		for _, authorization := range strangers {
 			web{t, c, authorization}.want(401, line, r.body)
 		}

@@ -80,7 +80,7 @@ func Serve(ctx context.Context, config Config) error {
 	}
 	defer tunnels.Close()
 	config.Advertise = cmp.Or(config.Advertise, ownAddress(tunnels.Addr().(*net.TCPAddr), config.Database))
-	reg, err := registry.New(ctx, db, config.Options)
+	reg, err := registry.New(ctx, db, dir.withSecretKey(config.Options, config))
 	if err != nil {
 		return err
 	}

@@ -20,11 +20,12 @@ import (
 
 // The files of a data directory.
 const (
-	databaseFile = "controller.db"
-	socketFile   = "controller.sock"
-	serveLock    = "serve.lock"
-	openLock     = "open.lock"
-	offlineLog   = "offline.log"
+	databaseFile  = "controller.db"
+	socketFile    = "controller.sock"
+	serveLock     = "serve.lock"
+	openLock      = "open.lock"
+	offlineLog    = "offline.log"
+	secretKeyFile = "secrets.key"
 	// replicaMark keeps a command from making a second CA in a replica's directory.
 	replicaMark = "uses-postgresql"
 )

@@ -115,7 +115,7 @@ func Offline(ctx context.Context, config Config, create bool, use func(*api.Clie
 		return err
 	}
 	defer audit.Close()
-	reg, err := registry.New(ctx, db, registry.Options{Log: slog.New(slog.NewTextHandler(audit, nil))})
+	reg, err := registry.New(ctx, db, dir.withSecretKey(registry.Options{Log: slog.New(slog.NewTextHandler(audit, nil))}, config))
 	if err != nil {
 		return err
 	}

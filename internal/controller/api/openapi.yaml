@@ -292,6 +292,63 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Rollout"}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/secrets:
+    get:
+      operationId: listSecrets
+      summary: List the secrets that the token's scope covers, without their values
+      responses:
+        "200":
+          description: The secrets.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Secret"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/nodes/{name}/secrets/{secret}:
+    parameters: [{$ref: "#/components/parameters/Name"}, {$ref: "#/components/parameters/Secret"}]
+    get:
+      operationId: getNodeSecret
+      summary: Describe a node's secret, without its value
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: setNodeSecret
+      summary: Set a node's secret
+      requestBody: {$ref: "#/components/requestBodies/Secret"}
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteNodeSecret
+      summary: Delete a node's secret
+      parameters:
+        - {name: force, in: query, description: Delete it although a volume has used it., schema: {type: boolean}}
+      responses:
+        "204": {description: It is deleted.}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/groups/{group}/secrets/{secret}:
+    parameters: [{$ref: "#/components/parameters/Group"}, {$ref: "#/components/parameters/Secret"}]
+    get:
+      operationId: getGroupSecret
+      summary: Describe a group's secret, without its value
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      operationId: setGroupSecret
+      summary: Set a group's secret
+      requestBody: {$ref: "#/components/requestBodies/Secret"}
+      responses:
+        "200": {$ref: "#/components/responses/Secret"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteGroupSecret
+      summary: Delete a group's secret
+      parameters:
+        - {name: force, in: query, description: Delete it although a volume has used it., schema: {type: boolean}}
+      responses:
+        "204": {description: It is deleted.}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/tokens:
     get:
       operationId: listTokens
@@ -325,7 +382,9 @@ paths:
                 allow:
                   description: Limits an API token to these operations. With `nodes` alone it has none.
                   type: array
-                  items: {enum: [logs, drain, repair, exec, forward, config]}
+                  items: {enum: [logs, drain, repair, exec, forward, config, secrets]}
+                cloud: {enum: [ec2, gce, azure], description: A group token then serves only machines that this cloud vouches for.}
+                account: {type: string, description: "The EC2 account, GCE project or Azure subscription that they must be in."}
                 idempotency_key:
                   type: string
                   description: |
@@ -421,7 +480,21 @@ components:
   parameters:
     Name: {name: name, in: path, required: true, schema: {type: string}}
     Group: {name: group, in: path, required: true, description: "A scoped token must cover `GROUP-*`.", schema: {type: string}}
+    Secret: {name: secret, in: path, required: true, schema: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$"}}
   requestBodies:
+    Secret:
+      required: true
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties:
+              value: {type: string, contentEncoding: base64, description: 1 byte to 64 KiB.}
+              generate: {type: boolean, description: "Make a random value, in place of `value`."}
+              keep_value: {type: boolean, description: Leave the value of a secret that exists as it is.}
+              any_member: {type: boolean, description: Give it to members that no cloud has vouched for.}
+              force: {type: boolean, description: Replace a value that a volume has used.}
     Step:
       required: true
       content:
@@ -433,6 +506,11 @@ components:
             properties:
               step: {type: string}
   responses:
+    Secret:
+      description: The secret, without its value.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Secret"}
     Node:
       description: The node.
       content:
@@ -451,7 +529,7 @@ components:
     Problem:
       description: |
         400 `invalid`; 401 `token_*`; 403 `read_only`, `not_allowed`; 404 `not_found`; 409 `not_connected`,
-        `nodes_not_moved`; 429 `rate_limited`, for wrong credentials only; 502 `failed`, `unsupported`; 503 `unavailable`; 504 `timed_out`.
+        `nodes_not_moved`, `secret_in_use`, `secret_key`; 429 `rate_limited`, for wrong credentials only; 502 `failed`, `unsupported`; 503 `unavailable`; 504 `timed_out`.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Problem"}
@@ -586,6 +664,8 @@ components:
         nodes: {type: string}
         allow: {type: array, items: {type: string}}
         forget_after: {type: string}
+        cloud: {type: string}
+        account: {type: string}
         created_by: {type: string}
         created_at: {type: string, format: date-time}
         expires_at: {type: string, format: date-time}
@@ -664,3 +744,19 @@ components:
               name: {type: string}
               state: {type: string}
               ca: {type: string}
+    Secret:
+      type: object
+      required: [kind, owner, name, any_member, set_by, set_at]
+      properties:
+        kind: {enum: [node, group]}
+        owner: {type: string, description: The name of the node or the group.}
+        name: {type: string}
+        any_member: {type: boolean}
+        set_by: {type: string}
+        set_at: {type: string, format: date-time, description: When the value last changed.}
+        volume:
+          description: The first time that a node took the value as a volume's key.
+          type: object
+          properties:
+            node: {type: string}
+            at: {type: string, format: date-time}

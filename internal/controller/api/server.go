@@ -79,6 +79,13 @@ func routes() []route {
 		{"DELETE /v1/groups/{group}/config", write, tunnel.AllowConfig, clearGroupConfig},
 		{"POST /v1/groups/{group}/revert", write, tunnel.AllowConfig, revertGroupConfig},
 		{"GET /v1/groups/{group}/rollout", read, anyScope, getRollout},
+		{"GET /v1/secrets", read, anyScope, listSecrets},
+		{"GET /v1/nodes/{name}/secrets/{secret}", read, anyScope, getSecret},
+		{"PUT /v1/nodes/{name}/secrets/{secret}", write, registry.AllowSecrets, setSecret},
+		{"DELETE /v1/nodes/{name}/secrets/{secret}", write, registry.AllowSecrets, deleteSecret},
+		{"GET /v1/groups/{group}/secrets/{secret}", read, anyScope, getSecret},
+		{"PUT /v1/groups/{group}/secrets/{secret}", write, registry.AllowSecrets, setSecret},
+		{"DELETE /v1/groups/{group}/secrets/{secret}", write, registry.AllowSecrets, deleteSecret},
 		{"GET /v1/tokens", read, noScope, listTokens},
 		{"POST /v1/tokens", write, noScope, createToken},
 		{"GET /v1/tokens/{id}", read, noScope, getToken},
@@ -194,7 +201,7 @@ func httpStatus(code string) int {
 		return http.StatusNotFound
 	case tunnel.CodeRateLimited:
 		return http.StatusTooManyRequests
-	case tunnel.CodeNotConnected, registry.CodeNodesNotMoved:
+	case tunnel.CodeNotConnected, registry.CodeNodesNotMoved, registry.CodeSecretInUse, registry.CodeSecretKey:
 		return http.StatusConflict
 	case tunnel.CodeUnavailable:
 		return http.StatusServiceUnavailable

@@ -41,6 +41,7 @@ func (c *Controller) Machine(options uplink.Options) *Machine {
 	if options.Now == nil {
 		options.Now = c.Clock.Now
 	}
+	options.Secrets = uplink.NewSecrets()
 	m.Node = uplinktest.NewNode(options.InstanceID, status.Ready)
 	options.Node, options.Wake, options.Stopping = m.Node, m.wake, m.stopping.Load
 	options.Proxy = func(string) (*url.URL, error) { return nil, nil }
@@ -112,4 +113,15 @@ func (m *Machine) AwaitConnected() status.Controller {
 func (m *Machine) AwaitCode(code string) status.Controller {
 	m.t.Helper()
 	return m.awaitLink("the code "+code, func(link status.Controller) bool { return link.Code == code })
+}
+
+// Ask begins to get a secret.
+func (m *Machine) Ask(name string, forVolume bool) *uplinktest.Asking {
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	asking := uplinktest.Ask(ctx, m.Options.Secrets, name, forVolume)
+	m.t.Cleanup(func() {
+		cancel()
+		asking.Value()
+	})
+	return asking
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -27,6 +28,7 @@ const (
 // Relay carries operations to nodes, through whichever replica holds each tunnel.
 type Relay struct {
 	*replica
+	secrets *Secrets
 	// session finds a tunnel of this replica.
 	session func(id string) *session
 }
@@ -47,22 +49,25 @@ var errNoTunnel = tunnel.Problemf(tunnel.CodeNotConnected, "its tunnel has just 
 // tunnel frames and is the caller's to close.
 func (r *Relay) Open(ctx context.Context, name string, request tunnel.Request) (net.Conn, error) {
 	conn, err := r.open(ctx, name, request)
-	details := []any{"node", name}
+	details, mask := []any{"node", name}, func(text string) string { return text }
+	if len(request.Argv) > 0 || request.User != "" || request.Step != "" {
+		mask = r.secrets.masker(ctx)
+	}
 	switch request.Op {
 	case tunnel.OpExec:
-		details = append(details, "argv", request.Argv)
+		details = append(details, "argv", mask(fmt.Sprint(request.Argv)))
 	case tunnel.OpShell:
-		details = append(details, "user", cmp.Or(request.User, "root"))
+		details = append(details, "user", cmp.Or(mask(request.User), "root"))
 	case tunnel.OpResume:
 	case tunnel.OpForward:
 		details = append(details, "port", request.Port)
 	case tunnel.OpDrain:
 		details = append(details, "force", request.Force)
 	default:
-		details = append(details, "step", request.Step)
+		details = append(details, "step", mask(request.Step))
 	}
 	if err != nil {
-		details = append(details, "error", err)
+		details = append(details, "error", mask(err.Error()))
 	}
 	r.audit(request.Who, request.Op, details...)
 	if err == nil && request.Op == tunnel.OpShell {

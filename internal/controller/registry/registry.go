@@ -55,8 +55,12 @@ type Options struct {
 	Upkeep time.Duration
 	// Webhook is the URL, if any, that is told of nodes that get into trouble or out of it.
 	Webhook string
-	Log     *slog.Logger
-	Now     func() time.Time
+	// SecretKeyFile has the key that secrets are sealed with. MakeSecretKey, if set, writes
+	// that file for the first secret.
+	SecretKeyFile string
+	MakeSecretKey func() error
+	Log           *slog.Logger
+	Now           func() time.Time
 }
 
 // Registry is one replica's view of the fleet, in parts that each have one job. Without
@@ -69,6 +73,7 @@ type Registry struct {
 	Nodes       *Nodes
 	Relay       *Relay
 	Configs     *Configs
+	Secrets     *Secrets
 	Authorities *Authorities
 }
 
@@ -92,11 +97,13 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 		return nil, err
 	}
 	shared := newReplica(db, ca, options)
-	r := &Registry{replica: shared, Nodes: &Nodes{shared}, Configs: &Configs{replica: shared, turns: make(chan struct{}, maxDeliveryTurns)}, Relay: &Relay{replica: shared}}
+	r := &Registry{replica: shared, Nodes: &Nodes{shared}, Configs: &Configs{replica: shared, turns: make(chan struct{}, maxDeliveryTurns)}}
+	r.Secrets = &Secrets{replica: shared, turns: make(chan struct{}, maxHandouts), news: make(chan struct{})}
+	r.Relay = &Relay{replica: shared, secrets: r.Secrets}
 	r.Tokens = &Tokens{replica: shared, slowLane: make(chan struct{}, 1)}
 	r.Admission = &Admission{replica: shared, tokens: r.Tokens, relay: r.Relay, turns: make(chan struct{}, maxAdmissions), left: map[string]int{}}
 	r.Tunnels = &Tunnels{
-		replica: shared, admission: r.Admission, relay: r.Relay, configs: r.Configs, ping: ping,
+		replica: shared, admission: r.Admission, relay: r.Relay, configs: r.Configs, secrets: r.Secrets, ping: ping,
 		greetings: make(gate, maxGreetings), flushNow: make(chan struct{}, 1), sessions: map[string]*session{}, unsaved: map[*session]update{},
 	}
 	r.Relay.session = r.Tunnels.session
@@ -108,6 +115,9 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 // started once nodes can be admitted.
 func (r *Registry) Serve(ctx context.Context, listener net.Listener, started func()) error {
 	defer listener.Close()
+	if err := r.Secrets.checkKey(ctx); err != nil {
+		return err
+	}
 	if !r.store.Shared() {
 		// Whoever held the other leases was this controller, before a crash.
 		if err := r.edit(ctx, "replicas", func(ctx context.Context, q store.Queries) error { return q.EndAllLeases(ctx) }); err != nil {

@@ -9,13 +9,19 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
+// AllowSecrets is the word that a scoped token needs to set and delete secrets. No node's allow list has it.
+const AllowSecrets = "secrets"
+
+// ScopeWords lists what a scope can allow.
+func ScopeWords() []string { return append(tunnel.AllowWords(), AllowSecrets) }
+
 // Scope is what an API token is limited to. The zero Scope is no limit.
 type Scope struct {
 	// ReadOnly allows no operation, nor what only an operation shows.
 	ReadOnly bool `json:"read_only,omitempty"`
 	// Nodes has patterns as for file names, separated by commas.
 	Nodes string `json:"nodes,omitempty"`
-	// Allow has the words of a node's allow list.
+	// Allow has some of ScopeWords.
 	Allow []string `json:"allow,omitempty"`
 }
 
@@ -59,8 +65,8 @@ func checkPatterns(patterns string) error {
 // complete checks a scope, and puts it in the one form that is stored.
 func (s Scope) complete() (Scope, error) {
 	for _, word := range s.Allow {
-		if !slices.Contains(tunnel.AllowWords(), word) {
-			return s, tunnel.Problemf(tunnel.CodeInvalid, "allow has %q, which is not one of %s", word, strings.Join(tunnel.AllowWords(), ", "))
+		if !slices.Contains(ScopeWords(), word) {
+			return s, tunnel.Problemf(tunnel.CodeInvalid, "allow has %q, which is not one of %s", word, strings.Join(ScopeWords(), ", "))
 		}
 	}
 	if s.Nodes == "" && s.Allow == nil {

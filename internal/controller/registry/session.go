@@ -25,6 +25,7 @@ type session struct {
 	noticing  sync.Mutex
 
 	config delivery
+	wants  wants
 
 	// The lock of Tunnels guards these.
 	live, dropped bool
@@ -105,6 +106,7 @@ func (t *Tunnels) greet(ctx context.Context, s *session, conn *tls.Conn, heartbe
 	t.mu.Unlock()
 	welcome.ConfigDue = s.config.begin(node)
 	welcome.Notice, welcome.Session, welcome.Notifies = t.notice(s), s.id, true
+	welcome.Secrets = true
 	welcome.HeartbeatMS, welcome.PingMS = heartbeat.Milliseconds(), t.ping.Milliseconds()
 	s.mux, s.control, err = tunnel.ControllerMux(conn, welcome)
 	return err == nil
@@ -114,11 +116,17 @@ func (t *Tunnels) greet(ctx context.Context, s *session, conn *tls.Conn, heartbe
 func (t *Tunnels) listen(s *session) error {
 	for {
 		report, err := nextReport(s.control)
+		if report != nil && report.Withdraw != nil {
+			s.wants.withdraw(*report.Withdraw)
+		}
+		if report != nil && report.Want != nil {
+			err = t.secrets.want(s, *report.Want)
+		}
 		if tunnel.CodeOf(err) != "" {
 			t.metrics.refusals.WithLabelValues(tunnel.CodeProtocol).Inc()
 			s.disconnect(tunnel.AsProblem(err, ""))
 		}
-		if report == nil {
+		if report == nil || err != nil {
 			return err
 		}
 		if report.Status != nil {

@@ -18,6 +18,7 @@ type Tunnels struct {
 	admission *Admission
 	relay     *Relay
 	configs   *Configs
+	secrets   *Secrets
 	// ping is zero if nodes are to ping each heartbeat.
 	ping      time.Duration
 	pending   limit.Pending

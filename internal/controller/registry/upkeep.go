@@ -53,6 +53,7 @@ func (r *Registry) upkeep(ctx context.Context) error {
 		addresses []string
 		revision  int64
 		records   []authority.Record
+		sealing   store.Sealing
 	)
 	err := r.edit(ctx, r.id, func(ctx context.Context, q store.Queries) (err error) {
 		if err = q.RenewLease(ctx, r.id, r.options.Advertise, lease); err != nil {
@@ -62,6 +63,9 @@ func (r *Registry) upkeep(ctx context.Context) error {
 			return err
 		}
 		if records, err = q.Authorities(ctx); err != nil {
+			return err
+		}
+		if sealing, err = q.Sealing(ctx); err != nil {
 			return err
 		}
 		revision, err = q.Revision(ctx, r.id)
@@ -86,6 +90,7 @@ func (r *Registry) upkeep(ctx context.Context) error {
 		return err
 	}
 	r.Tunnels.announce(addresses)
+	r.Secrets.noteRevision(sealing.Revision)
 	retry.Wake(r.Tunnels.flushNow)
 	return nil
 }

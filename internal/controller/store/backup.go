@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,9 @@ type BackupHeader struct {
 // BackupSummary says what a backup holds.
 type BackupSummary struct {
 	BackupHeader
-	Nodes, Tokens int
+	Nodes, Tokens, Secrets int
+	// SecretKeyID is of the key that those are sealed with, which is in no backup.
+	SecretKeyID string
 }
 
 type backupLine struct {
@@ -52,7 +55,7 @@ type table struct{ name, texts, numbers, flags string }
 func tables() []table {
 	return []table{
 		{"authority", "certificate private_key secret", "id", ""},
-		{"tokens", "id kind name secret_hash request_hash bound_key created_by ca scope_nodes scope_allow", "serial forget_after_ms created_at expires_at", "read_only revoked"},
+		{"tokens", "id kind name secret_hash request_hash bound_key created_by ca scope_nodes scope_allow cloud account", "serial forget_after_ms created_at expires_at", "read_only revoked"},
 		{"bans", "token_id node_key", "", ""},
 		{"replicas", "id address", "seen_at expires_at revision", ""},
 		{"nodes", "name token_id session replica record", "last_seen forget_after_ms", ""},
@@ -63,6 +66,9 @@ func tables() []table {
 		{"alarms", "node group_name state", "", ""},
 		{"alerts", "body", "serial created_at", ""},
 		{"duties", "name replica", "", ""},
+		{"secrets", "kind owner name record", "", ""},
+		{"sealing", "key_id", "id revision", ""},
+		{"vouchers", "name cloud account instance_id node_key", "released_at", ""},
 		{"restores", "", "backed_up_at restored_at", ""},
 	}
 }
@@ -127,6 +133,27 @@ func CheckBackup(r io.Reader) (BackupSummary, error) {
 	return readBackup(r, func(layout) error { return nil })
 }
 
+// FindInBackup reads a backup to its end, and returns one of its secrets, or nil.
+func FindInBackup(r io.Reader, id SecretID) (found *Secret, summary BackupSummary, err error) {
+	summary, err = readBackup(r, func(row layout) error {
+		if row.name != "secrets" || (SecretID{row.text("kind"), row.text("owner"), row.text("name")}) != id {
+			return nil
+		}
+		return json.Unmarshal([]byte(row.text("record")), &found)
+	})
+	return found, summary, err
+}
+
+// text returns what a column of text holds.
+func (l layout) text(column string) string {
+	return *l.values[slices.Index(l.columns, column)].(*string)
+}
+
+// addedSince reports whether a table had no such column, of text, in a schema.
+func addedSince(schema int64, table, column string) bool {
+	return schema < 3 && table == "tokens" && (column == "cloud" || column == "account")
+}
+
 func readBackup(r io.Reader, use func(row layout) error) (summary BackupSummary, err error) {
 	unpacked, err := gzip.NewReader(r)
 	if err != nil {
@@ -156,14 +183,16 @@ func readBackup(r io.Reader, use func(row layout) error) (summary BackupSummary,
 			return summary, damagedBackup(errors.New("a row is of no table"))
 		}
 		for i, column := range row.columns {
-			if json.Unmarshal(line.Row[column], row.values[i]) != nil {
+			if json.Unmarshal(line.Row[column], row.values[i]) != nil && !addedSince(summary.Schema, row.name, column) {
 				return summary, damagedBackup(fmt.Errorf("a row of %s has no %s", row.name, column))
 			}
 		}
 		if err := use(row); err != nil {
 			return summary, err
 		}
-		counts[row.name]++
+		if counts[row.name]++; row.name == "sealing" {
+			summary.SecretKeyID = row.text("key_id")
+		}
 	}
 	// Reading on is what makes gzip compare its checksum.
 	if _, err := lines.Token(); !errors.Is(err, io.EOF) {
@@ -172,7 +201,7 @@ func readBackup(r io.Reader, use func(row layout) error) (summary BackupSummary,
 	if counts["authority"] == 0 {
 		return summary, damagedBackup(errors.New("it holds no CA"))
 	}
-	summary.Nodes, summary.Tokens = counts["nodes"], counts["tokens"]
+	summary.Nodes, summary.Tokens, summary.Secrets = counts["nodes"], counts["tokens"], counts["secrets"]
 	return summary, nil
 }
 

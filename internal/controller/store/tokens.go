@@ -32,13 +32,15 @@ type Token struct {
 	// Nodes and Allow are the scope of an API token, each separated by commas. It has
 	// none if Nodes is empty.
 	Nodes, Allow string
+	// Cloud must vouch that each machine of a group token is in Account, unless it is empty.
+	Cloud, Account string
 }
 
-const tokenColumns = `id, kind, name, serial, secret_hash, request_hash, bound_key, read_only, forget_after_ms, created_by, created_at, expires_at, revoked, ca, scope_nodes, scope_allow`
+const tokenColumns = `id, kind, name, serial, secret_hash, request_hash, bound_key, read_only, forget_after_ms, created_by, created_at, expires_at, revoked, ca, scope_nodes, scope_allow, cloud, account`
 
 func scanToken(columns row, t *Token) error {
 	var forgetAfter, created, expires int64
-	err := columns.Scan(&t.ID, &t.Kind, &t.Name, &t.Serial, &t.SecretHash, &t.RequestHash, &t.BoundKey, &t.ReadOnly, &forgetAfter, &t.CreatedBy, &created, &expires, &t.Revoked, &t.CA, &t.Nodes, &t.Allow)
+	err := columns.Scan(&t.ID, &t.Kind, &t.Name, &t.Serial, &t.SecretHash, &t.RequestHash, &t.BoundKey, &t.ReadOnly, &forgetAfter, &t.CreatedBy, &created, &expires, &t.Revoked, &t.CA, &t.Nodes, &t.Allow, &t.Cloud, &t.Account)
 	t.ForgetAfter, t.CreatedAt, t.ExpiresAt = time.Duration(forgetAfter)*time.Millisecond, fromMillis(created), fromMillis(expires)
 	return err
 }
@@ -60,10 +62,10 @@ func (q Queries) TokensFor(ctx context.Context, kind, name string) ([]Token, err
 
 // PutToken adds a token, or saves the two things that can change: BoundKey and Revoked.
 func (q Queries) PutToken(ctx context.Context, t *Token) error {
-	return q.exec(ctx, `INSERT INTO tokens (`+tokenColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+	return q.exec(ctx, `INSERT INTO tokens (`+tokenColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)
 		ON CONFLICT (id) DO UPDATE SET bound_key = excluded.bound_key, revoked = excluded.revoked`,
 		t.ID, t.Kind, t.Name, t.Serial, t.SecretHash, t.RequestHash, t.BoundKey, t.ReadOnly, t.ForgetAfter.Milliseconds(),
-		t.CreatedBy, toMillis(t.CreatedAt), toMillis(t.ExpiresAt), t.Revoked, t.CA, t.Nodes, t.Allow)
+		t.CreatedBy, toMillis(t.CreatedAt), toMillis(t.ExpiresAt), t.Revoked, t.CA, t.Nodes, t.Allow, t.Cloud, t.Account)
 }
 
 // Ban keeps a key from using a token.

@@ -42,3 +42,34 @@ CREATE TABLE duties (
     name    TEXT PRIMARY KEY,
     replica TEXT NOT NULL
 );
+
+-- kind is node or group, and owner its name. A secret outlives both.
+CREATE TABLE secrets (
+    kind   TEXT NOT NULL,
+    owner  TEXT NOT NULL,
+    name   TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (kind, owner, name)
+);
+
+-- One row: the ID of the key that the secrets are sealed with, and a count of their changes.
+CREATE TABLE sealing (
+    id       INTEGER PRIMARY KEY,
+    key_id   TEXT NOT NULL,
+    revision BIGINT NOT NULL
+);
+
+-- The cloud, and the account in it, that must vouch for each machine of a group token. Empty means none.
+ALTER TABLE tokens ADD COLUMN cloud TEXT NOT NULL DEFAULT '';
+ALTER TABLE tokens ADD COLUMN account TEXT NOT NULL DEFAULT '';
+
+-- The first key of each member that a cloud has vouched for. It outlives the node.
+CREATE TABLE vouchers (
+    name        TEXT PRIMARY KEY,
+    cloud       TEXT NOT NULL,
+    account     TEXT NOT NULL,
+    instance_id TEXT NOT NULL,
+    node_key    TEXT NOT NULL,
+    released_at BIGINT NOT NULL
+);
+CREATE INDEX vouchers_by_key ON vouchers (node_key);
