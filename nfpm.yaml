@@ -45,6 +45,9 @@ overrides:
       - lvm2
       - mdadm
       - xfsprogs
+      # For agent bake and agent try.
+      - qemu-utils
+      - systemd-container
       # What came with cloud-init, and the network or user-data may need. A suggestion
       # installs nothing, but keeps "apt autoremove" from taking it.
       - cloud-guest-utils
@@ -78,7 +81,7 @@ overrides:
     replaces: [cloud-init]
     depends: [systemd >= 239, shadow-utils, util-linux]
     recommends: [e2fsprogs, policycoreutils, sudo, xfsprogs]
-    suggests: [cryptsetup, lvm2, mdadm]
+    suggests: [cryptsetup, lvm2, mdadm, qemu-img, systemd-container]
     scripts:
       preinstall: packaging/rpm/landfall.pre
       postinstall: packaging/rpm/landfall.post

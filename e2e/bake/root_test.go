@@ -5,6 +5,7 @@ package bake
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,11 +25,13 @@ write_files:
   - {path: /etc/engine.conf, content: "ours\n"}
   - {path: /etc/environment, append: true, content: "LENT=yes\n"}
   - {path: /etc/issue, content: "replaced\n"}
+  - {path: /etc/systemd/system/editor.service, content: "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"}
 landfall:
   steps:
     - {name: go, per: image, after: [], run: "touch /opt/go; until test -e /opt/node; do sleep .05; done; /opt/lent/install go"}
     - {name: node, per: image, after: [], run: "touch /opt/node; until test -e /opt/go; do sleep .05; done; echo KEPT=yes >>/etc/environment"}
-    - {name: dotfiles, per: image, user: dev, run: "toolbox >~/made; sudo usermod -aG audio dev"}
+    - {name: dotfiles, per: image, user: dev, run: "toolbox >~/made; touch /tmp/scratch; sudo usermod -aG audio dev"}
+    - {name: unit, per: image, run: "systemctl daemon-reload; systemctl enable --now editor; systemctl restart ssh"}
     - {name: greeting, run: echo greeting >>/opt/runs}
     - {name: named, per: image, run: "echo {{ v1.instance_id }} >/opt/name"}
 `
@@ -50,7 +53,7 @@ func TestBootSkipsWhatIsBakedAndRunsTheRest(t *testing.T) {
 	const untouched = "cat /etc/passwd /etc/shadow /etc/issue; readlink /etc/resolv.conf; ls /etc/sudoers.d"
 	before := image.Offline(untouched)
 
-	wantIn(t, image.Bake(userData), "go: done in", "named is left to the boot", "removed the ssh identity", "baked /")
+	wantIn(t, image.Bake(userData), "go: done in", "named is left to the boot", "removed the ssh identity", "editor.service is enabled, but", "baked /")
 	if after := image.Offline(untouched); after != before {
 		t.Errorf("the image had\n%s\nand has\n%s", before, after)
 	}
@@ -75,7 +78,7 @@ func TestBootSkipsWhatIsBakedAndRunsTheRest(t *testing.T) {
 			skipped = append(skipped, entry.Name)
 		}
 	}
-	baked := []string{aptStep, packagesStep, "go", "node", "dotfiles"}
+	baked := []string{aptStep, packagesStep, "go", "node", "dotfiles", "unit"}
 	if !slices.Equal(skipped, baked) {
 		t.Errorf("the plan skips %v, want %v", skipped, baked)
 	}
@@ -87,7 +90,7 @@ func TestBootSkipsWhatIsBakedAndRunsTheRest(t *testing.T) {
 	wantBaked(t, s, true, baked...)
 	wantBaked(t, s, false, "greeting", "named")
 	same.Want("cat /opt/runs /etc/engine.conf /opt/name; stat -c %U ~dev/made; id -nG dev | grep -ow audio", "go\ngreeting\nours\nmachine-2\ndev\naudio")
-	same.Want("agent status | grep -c 'the image has done it'", "5")
+	same.Want("agent status | grep -c 'the image has done it'", "6")
 	if n := repo.requests.Load(); n > 0 {
 		t.Errorf("the mirror had %d requests", n)
 	}
@@ -150,6 +153,12 @@ landfall:
 	builder.Must("ln -s / /tmp/link")
 	wantResult(t, builder.ExecWithInput("agent bake - --root /tmp/link", userData), 1, "is mounted; run agent drain first")
 	builder.Must("agent drain")
+	// The second try has nothing to run, and must find the leak all the same.
+	leaky := strings.Replace(userData, "touch ~/made", "touch ~/made; cp /etc/apt/sources.list.d/tools.list ~", 1)
+	for range 2 {
+		wantResult(t, builder.ExecWithInput("agent bake - --root /", leaky), 1, "/home/dev/tools.list holds a credential from apt")
+	}
+	builder.Must("rm /home/dev/tools.list")
 	wantResult(t, builder.ExecWithInput("agent bake - --root /", userData), 0, "volume home will hide", "/home/dev/made", "baked this machine")
 	builder.Want("grep -rls "+repoPassword+" /etc /var /root /tmp || true", "")
 	builder.Shutdown()
@@ -161,4 +170,29 @@ landfall:
 	if n := repo.requests.Load(); n > 0 {
 		t.Errorf("the mirror had %d requests", n)
 	}
+}
+
+func TestPackersMachinesSkipWhatItHasBaked(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Publish(program("git"), program("build-essential"))
+	files := map[string]string{}
+	for name, source := range map[string]string{
+		"landfall.deb": r.Deb(rig.Version), "landfall.yaml": r.Source("examples/packer/config.yaml"),
+		"install.sh": r.Source("examples/packer/install.sh"), "user-data.yaml": r.Source("examples/packer/user-data.yaml"),
+	} {
+		content, err := os.ReadFile(source)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files["/root/"+name] = string(content)
+	}
+	builder := r.Boot(rig.Spec{Image: rig.Image{Provisioner: rig.CloudInit}, UserData: "#cloud-config\n", Files: files})
+	builder.WaitBooted()
+	builder.Must("mv /root/landfall.* /tmp; mv /root/user-data.yaml /run; USER_DATA=/run/user-data.yaml /root/install.sh")
+	builder.Shutdown()
+
+	s := r.Boot(rig.Spec{From: builder, UserData: files["/root/user-data.yaml"]}).WaitSettled(status.Ready)
+	wantBaked(t, s, true, packagesStep, "git-defaults")
+	wantBaked(t, s, false, "project")
 }

@@ -33,7 +33,14 @@ build {
     destination = "/tmp/landfall.yaml"
   }
 
+  # /run is in memory, so the user-data never reaches the disk.
+  provisioner "file" {
+    source      = "${path.root}/user-data.yaml"
+    destination = "/run/user-data.yaml"
+  }
+
   provisioner "shell" {
-    script = "${path.root}/install.sh"
+    script           = "${path.root}/install.sh"
+    environment_vars = ["USER_DATA=/run/user-data.yaml"]
   }
 }

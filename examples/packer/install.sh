@@ -11,4 +11,5 @@ agent validate --strict /tmp/landfall.yaml
 install -D -m 0644 /tmp/landfall.yaml /etc/landfall/config.d/10-image.yaml
 rm /tmp/landfall.deb /tmp/landfall.yaml
 
-agent seal
+# This ends with the seal. Without user-data, the image has only Landfall and its settings.
+agent bake "${USER_DATA:-/dev/null}" --root /

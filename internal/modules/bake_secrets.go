@@ -10,6 +10,12 @@ import (
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
+// A text that is shorter turns up by chance, and one that is longer is no credential.
+const (
+	shortestSecret = 10
+	LongestSecret  = 64 << 10
+)
+
 // Secret is text that a bake is given, and that its image must not hold.
 type Secret struct {
 	Text string
@@ -52,6 +58,9 @@ func Secrets(config *userdata.Config, proxies ...string) (secrets []Secret) {
 	for _, file := range config.WriteFiles {
 		what := "a credential from " + file.Path
 		add(what, logins(file.Content)...)
+		if text := strings.TrimSpace(file.Content); file.Permissions&0o104 == 0 && len(text) >= shortestSecret && len(text) <= LongestSecret {
+			secrets = append(secrets, Secret{Text: text, What: "the content of " + file.Path + ", which is private"})
+		}
 		for _, match := range assigned.FindAllStringSubmatch(file.Content, -1) {
 			// In a script it may be the name of a function or a variable.
 			if !strings.HasPrefix(match[1], "/") && (!strings.HasPrefix(file.Content, "#!") || strings.ContainsAny(match[1], "0123456789")) {
@@ -80,12 +89,11 @@ func Secrets(config *userdata.Config, proxies ...string) (secrets []Secret) {
 // asSecrets returns the forms in which a credential can be told from ordinary text. A
 // password that is a plain word is one only in a URL.
 func asSecrets(what, text string) []Secret {
-	const shortest = 10
 	var forms []string
 	if _, password, isLogin := strings.Cut(text, ":"); isLogin {
 		forms, text = append(forms, text+"@"), password
 	}
-	if len(text) >= shortest && (looksRandom(text) || strings.ContainsAny(text, "-_+!")) {
+	if len(text) >= shortestSecret && (looksRandom(text) || strings.ContainsAny(text, "-_+!")) {
 		forms = append(forms, text)
 	}
 	return module.Mapped(forms, func(form string) Secret { return Secret{Text: form, What: what} })

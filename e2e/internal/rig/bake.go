@@ -23,7 +23,7 @@ func (m *Machine) Bake(userData string, arguments ...string) string {
 	m.r.t.Helper()
 	result := m.OnRoot("bake", userData, arguments...).Wait()
 	m.r.must("agent bake", result)
-	return result.Output()
+	return result.Stderr + result.Stdout
 }
 
 // BootFrom starts a VM that is off with a qcow2 image as its first virtio disk, in place of Root.

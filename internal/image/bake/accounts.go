@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/moby/sys/user"
@@ -35,7 +36,7 @@ func groupsOf(name string) (names []string) {
 }
 
 func (l *loans) LendAccounts(do func() error) error {
-	root, began := os.DirFS("/"), coarseNow()
+	root := os.DirFS("/")
 	users, groups := host.Users(root), host.Groups(root)
 	err := l.Lend([]string{"/etc/sudoers", "/etc/sudoers.d", "/etc/doas.conf"}, do)
 	made := &accountLoan{memberships: map[string][]string{}, homes: map[string]map[string]fileState{}}
@@ -47,7 +48,7 @@ func (l *loans) LendAccounts(do func() error) error {
 	})
 	for _, u := range made.users {
 		made.memberships[u.Name] = groupsOf(u.Name)
-		if info, statErr := os.Stat(u.Home); statErr == nil && module.OwnerOf(info).UID == u.Uid && !info.ModTime().Before(began) {
+		if info, statErr := os.Stat(u.Home); statErr == nil && module.OwnerOf(info).UID == u.Uid && holdsOnlySkeleton(u.Home) {
 			files, snapshotErr := snapshot([]string{u.Home})
 			made.homes[u.Name], err = files, errors.Join(err, snapshotErr)
 		}
@@ -66,7 +67,7 @@ func (a *accountLoan) takeBack(ctx context.Context, began time.Time) error {
 		}
 		_ = os.Remove("/var/spool/mail/" + u.Name) // only some distributions make one
 	}
-	changes, err := changesSince("/", began)
+	changes, err := changesSince(began)
 	if err != nil {
 		return err
 	}
@@ -98,6 +99,20 @@ func (a *accountLoan) takeBack(ctx context.Context, began time.Time) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// holdsOnlySkeleton tells a new home from one that an earlier bake has filled.
+func holdsOnlySkeleton(home string) bool {
+	return filepath.WalkDir(home, func(path string, _ os.DirEntry, err error) error {
+		if path == home || err != nil {
+			return err
+		}
+		original, _ := stateOf("/etc/skel" + strings.TrimPrefix(path, home))
+		if now, err := stateOf(path); err != nil || !original.exists || now.text != original.text {
+			return os.ErrExist
+		}
+		return nil
+	}) == nil
 }
 
 func isAsMade(home string, files map[string]fileState) bool {

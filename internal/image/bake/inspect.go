@@ -15,6 +15,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/modules/module"
 	"github.com/landfall-agent/landfall/internal/userdata"
@@ -31,7 +32,7 @@ func isUnderAny(path string, dirs []string) bool {
 // inspect goes through what the bake has changed. It removes what no clone may have or
 // needs, and says what else its user must know.
 func (o Options) inspect(ctx context.Context, config *userdata.Config, began time.Time) error {
-	changes, err := changesSince("/", began)
+	changes, err := changesSince(began)
 	if err != nil {
 		return err
 	}
@@ -46,7 +47,8 @@ func (o Options) inspect(ctx context.Context, config *userdata.Config, began tim
 	var kept []change
 	var leaks []error
 	for _, c := range changes {
-		if c.IsDir() || !exists(c.path) {
+		// Sealing removes the agent's own files.
+		if c.IsDir() || !exists(c.path) || module.IsUnder(c.path, host.StateDir) && !module.IsUnder(c.path, host.StateDir+"/image") {
 			continue
 		}
 		secret, found, err := findSecret(c, began, secrets)
@@ -69,7 +71,7 @@ func (o Options) inspect(ctx context.Context, config *userdata.Config, began tim
 	if len(leaks) > 0 {
 		return errors.Join(leaks[:min(len(leaks), 10)]...)
 	}
-	for _, warning := range slices.Concat(hidden(kept, volumes.Plan(config), unmounted()), shared(kept, began)) {
+	for _, warning := range slices.Concat(hidden(kept, volumes.Plan(config), unmounted()), surprises(kept, began)) {
 		o.say("warning: %s", warning)
 	}
 	return nil
@@ -88,12 +90,14 @@ func findSecret(c change, began time.Time, secrets []modules.Secret) (modules.Se
 		return modules.Secret{}, false, nil
 	}
 	file, err := os.Open(c.path)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) { // a builder's services go on working
+		return modules.Secret{}, false, nil
+	} else if err != nil {
 		return modules.Secret{}, false, err
 	}
 	defer file.Close()
 	// The pieces overlap by more than any secret's length.
-	const piece, overlap = 4 << 20, 64 << 10
+	const piece, overlap = 4 << 20, modules.LongestSecret
 	buffer := make([]byte, min(c.Size(), piece+overlap))
 	for offset := int64(0); offset < c.Size(); offset += piece {
 		n, err := file.ReadAt(buffer, offset)
@@ -141,13 +145,18 @@ func unmounted() (dirs []string) {
 	return dirs
 }
 
-// shared warns of private keys whose maker is unknown, and of a kernel that would not be started.
-func shared(changes []change, began time.Time) (warnings []string) {
+// surprises warns of private keys whose maker is unknown, and of a kernel or a unit that would not be started.
+func surprises(changes []change, began time.Time) (warnings []string) {
 	key := regexp.MustCompile(`(?m)^-----BEGIN [A-Z ]*PRIVATE KEY-----$`)
 	_, contained := Contained()
 	for _, c := range changes {
 		if contained && strings.HasPrefix(c.path, "/boot/vmlinuz-") {
 			warnings = append(warnings, c.path+" is new, and the boot loader's menu may lack it; install kernels on a running builder, or at the boot")
+		}
+		if enables, _ := filepath.Match("/etc/systemd/system/*.wants/*", c.path); enables {
+			if _, err := os.Stat(c.path); err != nil {
+				warnings = append(warnings, c.Name()+" is enabled, but its file is not in the image, so a first boot will not start it; start it in a step without per: image")
+			}
 		}
 		if !c.Mode().IsRegular() || c.Size() > 64<<10 || c.ModTime().Before(began) {
 			continue

@@ -14,11 +14,13 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/modules/module"
 )
 
 // loans is what the bake has been given only for its duration.
 type loans struct {
-	say func(format string, args ...any)
+	say   func(format string, args ...any)
+	began time.Time
 
 	mu       sync.Mutex
 	files    []loan
@@ -75,7 +77,7 @@ func (*loans) Watch(paths []string, do func() error) (map[string]string, error) 
 }
 
 // takeBack needs every step to have ended.
-func (l *loans) takeBack(ctx context.Context, began time.Time) error {
+func (l *loans) takeBack(ctx context.Context) error {
 	var errs []error
 	for _, file := range slices.Backward(l.files) {
 		if err := l.restore(ctx, file); err != nil {
@@ -86,35 +88,28 @@ func (l *loans) takeBack(ctx context.Context, began time.Time) error {
 		}
 	}
 	if l.accounts != nil {
-		if err := l.accounts.takeBack(ctx, began); err != nil {
+		if err := l.accounts.takeBack(ctx, l.began); err != nil {
 			errs = append(errs, fmt.Errorf("cannot take the accounts out of the image again: %w", err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// settle returns what a lent file is to become. lost says that a change by a package or a
-// step goes with it.
-func (f loan) settle(now fileState) (wanted fileState, lost bool) {
+// settle returns what a lent file is to become. unpacked says that it is a package's by now.
+// lost says that a step has changed it in a way that a boot will not have.
+func (f loan) settle(now fileState, unpacked bool) (wanted fileState, lost bool) {
 	added, appended := strings.CutPrefix(f.lent.text, f.before.text)
 	switch {
 	case !now.exists || !f.lent.exists || now.text == f.lent.text:
 		return f.before, false
-	case added != "" && strings.Contains(now.text, added):
-		// Others have added to it too.
-		put := f.before.text
-		if appended {
-			put = ""
-		}
-		now.text = strings.Replace(now.text, added, put, 1)
+	case unpacked:
 		return now, false
+	case appended && added != "" && strings.Contains(now.text, added):
+		// Others have added to it too. Two of apt's sources may share a file.
+		now.text = strings.Replace(now.text, added, "", 1)
+		return now, !f.before.exists && !strings.HasPrefix(f.path, "/etc/apt/")
 	}
-	for line := range strings.Lines(added) {
-		if line = strings.TrimSpace(line); len(line) > 3 && strings.Contains(now.text, line) && !strings.HasPrefix(line, "#") {
-			return f.before, true
-		}
-	}
-	return now, false // all of it is someone else's by now
+	return f.before, true
 }
 
 func (l *loans) restore(ctx context.Context, file loan) error {
@@ -128,9 +123,10 @@ func (l *loans) restore(ctx context.Context, file loan) error {
 	if err != nil || now.mode.IsDir() {
 		return err
 	}
-	wanted, lost := file.settle(now)
-	if lost {
-		l.say("warning: %s was changed during the bake, and the change is lost, since each boot writes that file itself", file.path)
+	info, err := os.Lstat(file.path)
+	wanted, lost := file.settle(now, err == nil && info.ModTime().Before(l.began))
+	if lost && !module.IsUnder(file.path, "/var/cache") {
+		l.say("warning: %s was changed during the bake, and each machine will write it anew without that change; make the change in the user-data", file.path)
 	}
 	if wanted == now {
 		return nil

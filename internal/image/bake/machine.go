@@ -37,7 +37,11 @@ func Machine(ctx context.Context, options Options) error {
 	if err := seal.StopDaemon(ctx); err != nil {
 		return err
 	}
-	began, loans := coarseNow(), &loans{say: options.say}
+	began, err := beginning()
+	if err != nil {
+		return err
+	}
+	loans := &loans{say: options.say, began: began}
 	plan, err := modules.PlanBake(modules.BakeInput{
 		Config: config, Elsewhere: elsewhere, Lender: loans,
 		Env: modules.Env{Instance: standIn, Root: os.DirFS("/"), Mounted: func(string) bool { return false }},
@@ -54,21 +58,30 @@ func Machine(ctx context.Context, options Options) error {
 	}
 	if len(plan.Steps) == 0 {
 		options.say("there is nothing new to bake")
-	} else {
-		// Also after a failure, for the sake of a builder that is tried again.
-		err := errors.Join(options.run(ctx, plan), loans.takeBack(context.WithoutCancel(ctx), began))
-		if err != nil {
-			return err
-		}
-		if err := options.timed("checking what has changed", func() error { return options.inspect(ctx, config, began) }); err != nil {
-			return err
-		}
+	} else if err := errors.Join(options.run(ctx, plan), loans.takeBack(context.WithoutCancel(ctx))); err != nil {
+		return err
+	}
+	if err := options.timed("checking what has changed", func() error { return options.inspect(ctx, config, began) }); err != nil {
+		return err
 	}
 	return options.seal(ctx)
 }
 
-// coarseNow is no later than the time that the kernel gives to a file which changes now.
-func coarseNow() time.Time { return time.Now().Add(-20 * time.Millisecond) }
+// beginning returns when the work began, on the clock of files. On a builder whose bake has
+// failed, that is the first try: what that one left has yet to be checked. Sealing ends it.
+func beginning() (time.Time, error) {
+	const mark = host.StateDir + "/bake-began"
+	if !exists(mark) {
+		if err := errors.Join(os.MkdirAll(host.StateDir, 0o700), os.WriteFile(mark, nil, 0o600)); err != nil {
+			return time.Time{}, err
+		}
+	}
+	info, err := os.Stat(mark)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.ModTime(), nil
+}
 
 func (o Options) installLandfall(ctx context.Context) error {
 	if _, err := host.Output(ctx, "sh", "-c", ":"); errors.Is(err, syscall.ENOEXEC) {

@@ -69,9 +69,10 @@ type change struct {
 }
 
 // changesSince lists each directory before what is in it.
-func changesSince(root string, began time.Time) (changes []change, err error) {
-	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if slices.Contains([]string{"/proc", "/sys", "/dev", "/run"}, path) {
+func changesSince(began time.Time) (changes []change, err error) {
+	_, contained := Contained()
+	err = filepath.WalkDir("/", func(path string, entry fs.DirEntry, err error) error {
+		if slices.Contains([]string{"/proc", "/sys", "/dev", "/run"}, path) || contained && path == "/tmp" {
 			return fs.SkipDir
 		}
 		var info fs.FileInfo

@@ -112,6 +112,9 @@ func (c *Container) nspawnArguments(b *boot) ([]string, error) {
 		"--kill-signal=SIGKILL",
 		"--bind=" + linksDir + ":/dev/disk",
 	}
+	if c.root.tmp != "" {
+		args = append(args, "--bind="+c.root.tmp+":/tmp")
+	}
 	for name, data := range c.options.Files {
 		source := scratchDir + "/given-" + name
 		if err := os.WriteFile(c.root.outside(source), data, 0o700); err != nil {

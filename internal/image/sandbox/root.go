@@ -29,6 +29,8 @@ const (
 // takes every change. It lasts from one boot to the next, until Close.
 type Root struct {
 	thread *thread
+	// tmp, if set, is what a container has as /tmp, in place of a tenth of the memory.
+	tmp string
 }
 
 // NewRoot stacks directories, the lowest first.

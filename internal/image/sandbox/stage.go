@@ -83,8 +83,11 @@ func (s *Stage) open(ctx context.Context, mount func() error) error {
 				return err
 			}
 		}
-		return nil
+		return errors.Join(os.Mkdir(changesDir+"/tmp", 0o777), unix.Chmod(changesDir+"/tmp", 0o1777))
 	})
+	if err == nil {
+		s.tmp = changesDir + "/tmp"
+	}
 	return err
 }
 
