@@ -50,7 +50,7 @@ func TestBootSkipsWhatIsBakedAndRunsTheRest(t *testing.T) {
 	repo := newMirror(t, r, program("toolbox"), program("extra"), engine)
 	userData := fmt.Sprintf(workspace, repo.public)
 	image := r.Container(rig.Spec{Files: noSources})
-	const untouched = "cat /etc/passwd /etc/shadow /etc/issue; readlink /etc/resolv.conf; ls /etc/sudoers.d"
+	const untouched = "cat /etc/passwd /etc/shadow /etc/issue; readlink /etc/resolv.conf; ls /etc/sudoers.d /usr/local/sbin /tmp"
 	before := image.Offline(untouched)
 
 	wantIn(t, image.Bake(userData), "go: done in", "named is left to the boot", "removed the ssh identity", "editor.service is enabled, but", "baked /")

@@ -23,6 +23,7 @@ landfall: {steps: [{name: tool, per: image, user: dev, run: toolbox >>~/runs}]}
 `, r.SSHKey(), repo.public)
 	m := r.VM(rig.Spec{Image: rig.Image{Provisioner: rig.Nothing}, UserData: userData, Files: map[string]string{"/etc/apt/sources.list": ""}})
 	input, output := t.TempDir()+"/vendor.qcow2", t.TempDir()+"/baked.qcow2"
+	r.Must("blockdev", "--flushbufs", m.Root.Device()) // the filesystem was written through its partition
 	r.Must("qemu-img", "convert", "-f", "raw", "-O", "qcow2", m.Root.Device(), input)
 	p, _ := startBake(r, userData, "--image", input, "--output", output, "--package", r.Deb(rig.Version), "--size", "3G")
 	wantResult(t, p.Wait(), 0)

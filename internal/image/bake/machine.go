@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/host/fetch"
 	"github.com/landfall-agent/landfall/internal/image/seal"
@@ -58,6 +59,8 @@ func Machine(ctx context.Context, options Options) error {
 	}
 	if len(plan.Steps) == 0 {
 		options.say("there is nothing new to bake")
+	} else if err := lendSystemctl(loans); err != nil {
+		return err
 	} else if err := errors.Join(options.run(ctx, plan), loans.takeBack(context.WithoutCancel(ctx))); err != nil {
 		return err
 	}
@@ -65,6 +68,20 @@ func Machine(ctx context.Context, options Options) error {
 		return err
 	}
 	return options.seal(ctx)
+}
+
+// Without a running systemd, "systemctl start" does nothing, but "enable --now" fails.
+const offlineSystemctl = `#!/bin/sh
+for word; do shift; [ "$word" = --now ] || set -- "$@" "$word"; done
+exec /bin/systemctl "$@"
+`
+
+func lendSystemctl(l *loans) error {
+	const path = "/usr/local/sbin/systemctl"
+	if _, contained := Contained(); !contained || exists(path) {
+		return nil
+	}
+	return l.Lend([]string{path}, func() error { return durable.WriteFile(path, []byte(offlineSystemctl), 0o755) })
 }
 
 // beginning returns when the work began, on the clock of files. On a builder whose bake has
