@@ -7,13 +7,16 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 const downloadStep = "cloud-config/package_download"
@@ -133,11 +136,61 @@ func TestDownloadWaitsForTheVolumeThatHoldsAptsCache(t *testing.T) {
 	data := r.Disk("data", 64*rig.MiB).Format("ext4")
 	m := r.Boot(rig.Spec{
 		Files:    map[string]string{"/etc/apt/apt.conf.d/cache": `Dir::Cache::archives "/data/debs";`},
-		UserData: fmt.Sprintf("#cloud-config\nmounts: [[/dev/disk/by-id/%s, /data]]\npackages: [one]\n", data.ID()),
+		UserData: fmt.Sprintf("#cloud-config\nlandfall: {volumes: [{name: data, device: %s, path: /data}]}\npackages: [one]\n", data.ID()),
 	})
-	m.WaitStatus("the download to end", func(s status.Status) bool { return rig.StepOf(s, downloadStep).State == status.Done })
+	m.WaitStatus("the volume alone to be awaited", func(s status.Status) bool {
+		return rig.StepOf(s, downloadStep).State == status.Done && s.Code == "volume_waiting"
+	})
 	m.Want("ls -A /data; cat /var/log/landfall/*package_download.log | grep -c 'a volume that is not mounted'", "1")
 	m.Attach(data)
 	m.WaitSettled(status.Ready)
 	m.Want("dpkg --status one >/dev/null; ls /data/debs/*.deb; grep -c '^downloaded 1 package' /var/log/landfall/*_install.log", "/data/debs/one_1.0_all.deb\n1")
+}
+
+// This is Debian's dnf 4. The lock is the one on which dnf5 would fail.
+func TestDnfDownloadsWhileTheHomeIsLateAndWaitsForALock(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	need.Program(t, "rpmbuild")
+	need.Program(t, "createrepo_c")
+	dir := t.TempDir()
+	spec := "Name: one\nVersion: 1\nRelease: 1\nSummary: made for a test\nLicense: none\nBuildArch: noarch\n%description\n%files\n"
+	if err := os.WriteFile(dir+"/one.spec", []byte(spec), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	r.Must("env", "HOME="+dir, "rpmbuild", "--quiet", "-bb", dir+"/one.spec")
+	r.Must("createrepo_c", "--quiet", "--general-compress-type=gz", dir)
+	var downloads atomic.Int32
+	url := r.Serve(rig.Host+":0", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if strings.HasSuffix(request.URL.Path, ".rpm") {
+			downloads.Add(1)
+		}
+		http.FileServer(http.Dir(dir)).ServeHTTP(w, request)
+	}))
+	home := r.Disk("home", 64*rig.MiB).Format("ext4")
+	m := r.Boot(rig.Spec{
+		Image:   rig.Image{Packages: []string{"dnf", "rpm"}},
+		Files:   map[string]string{"/etc/dnf/vars/releasever": "1\n"},
+		Prepare: "sed -i 's/^ID=.*/ID=fedora/' /usr/lib/os-release",
+		UserData: fmt.Sprintf(`#cloud-config
+users: [{name: dev}]
+mounts: [[/dev/disk/by-id/%s, /home/dev]]
+yum_repos: {test: {name: test, baseurl: %q, gpgcheck: false}}
+packages: [one]
+`, home.ID(), url),
+	})
+	m.WaitStatus("the download to end", func(s status.Status) bool { return rig.StepOf(s, downloadStep).State == status.Done })
+	m.Want("find /var/cache/dnf -name '*.rpm' -printf %f", "one-1-1.noarch.rpm")
+
+	m.Must(`mkdir -p /run/dnf; systemd-run --unit other python3 -c 'import fcntl, signal
+lock = open("/run/dnf/rpmtransaction.lock", "w"); fcntl.lockf(lock, fcntl.LOCK_EX); open("/run/locked", "w"); signal.pause()'`)
+	m.WaitFor("test -e /run/locked")
+	m.Attach(home)
+	m.WaitStatus("the lock's holder to be named", func(s status.Status) bool { return strings.Contains(s.Reason, "waiting for python3 (pid ") })
+	m.Must("systemctl stop other")
+	m.WaitSettled(status.Ready)
+	m.Want("HOME=/root rpm -q one; find /var/cache/dnf -name '*.rpm'", "one-1-1.noarch")
+	if got := downloads.Load(); got != 1 {
+		t.Errorf("the package was downloaded %d times", got)
+	}
 }

@@ -34,18 +34,14 @@ const (
 var impatient = []string{"--option=Acquire::Retries=0", "--option=Acquire::http::Timeout=10", "--option=Acquire::https::Timeout=10"}
 
 func (a apt) downloadAhead(ctx context.Context, upgrade bool, packages []userdata.Package) error {
-	settings, err := a.settings(ctx)
-	if err != nil {
+	if _, err := a.settings(ctx); err != nil {
 		return err
-	}
-	if awaitsVolume(a.Machine, "/etc/apt", "/var/lib/dpkg", settings["LISTS"], settings["CACHE"], settings["ARCHIVES"]) {
-		return errors.New("apt keeps files on a volume that is not mounted")
 	}
 	if holder := lockHolder(a.Machine, aptLocks); holder != "" {
 		return errors.New("apt is in use by " + holder)
 	}
 	a.Progress("apt-get update")
-	err = a.updateOnce(func() error {
+	err := a.updateOnce(func() error {
 		return a.Spawn(ctx, bootstrap.Command{Argv: slices.Concat([]string{"apt-get", "--quiet", strictUpdate}, impatient, []string{"update"})})
 	})
 	if err != nil {
@@ -86,6 +82,7 @@ func (a apt) download(ctx context.Context, upgrade bool, packages []userdata.Pac
 	return err
 }
 
+// settings fails if apt's directories are not fit for a download.
 func (a apt) settings(ctx context.Context) (map[string]string, error) {
 	text, err := a.Capture(ctx, "", "apt-config", "shell",
 		"LISTS", "Dir::State::lists/d", "CACHE", "Dir::Cache/d", "ARCHIVES", "Dir::Cache::archives/d",
@@ -95,10 +92,15 @@ func (a apt) settings(ctx context.Context) (map[string]string, error) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		settings[name] = strings.Trim(value, "'")
 	}
-	if err == nil && !filepath.IsAbs(settings["ARCHIVES"]) {
-		err = errors.New("apt has no cache")
+	switch {
+	case err != nil:
+		return nil, err
+	case !filepath.IsAbs(settings["ARCHIVES"]):
+		return nil, errors.New("apt has no cache")
+	case awaitsVolume(a.Machine, "/etc/apt", "/var/lib/dpkg", settings["LISTS"], settings["CACHE"], settings["ARCHIVES"]):
+		return nil, errors.New("apt keeps files on a volume that is not mounted")
 	}
-	return settings, err
+	return settings, nil
 }
 
 // makeCache makes what cloud images have had removed, as apt-get would: partial belongs to

@@ -119,11 +119,11 @@ func TestLargeDebHasAConnectionToItself(t *testing.T) {
 	}
 }
 
-func downloadWithoutVolume(t *testing.T, s *moduletest.Scratch, config, path string) {
+func runWithoutVolume(t *testing.T, s *moduletest.Scratch, plan func(*module.Planner) []module.Job, path string) {
 	t.Helper()
-	cfg, env := moduletest.Load(t, s.Distro, config+"\nlandfall: {volumes: [{name: late, device: LABEL=late, path: "+path+"}]}")
+	cfg, env := moduletest.Load(t, s.Distro, "packages: [git]\nlandfall: {volumes: [{name: late, device: LABEL=late, path: "+path+"}]}")
 	env.Root, env.Mounted, s.Calls = os.DirFS(s.Path("/")), func(string) bool { return false }, nil
-	s.Must(planDownload(moduletest.PlannerOf(cfg, env))[0].Run(t.Context(), s.Machine(env)))
+	s.Must(plan(moduletest.PlannerOf(cfg, env))[0].Run(t.Context(), s.Machine(env)))
 }
 
 func TestDownloadFillsNothingThatAVolumeWillCover(t *testing.T) {
@@ -131,10 +131,12 @@ func TestDownloadFillsNothingThatAVolumeWillCover(t *testing.T) {
 	s.WriteFile("/data/apt/keep", "")
 	s.Link("/var/cache/apt", "../../data/apt")
 	for _, path := range []string{"/var/cache", "/var/cache/apt/archives", "/var/lib/apt", "/data"} {
-		downloadWithoutVolume(t, s, "packages: [git]", path)
+		runWithoutVolume(t, s, planDownload, path)
 		wantWork(t, s)
+		runWithoutVolume(t, s, planPackages, path) // as for an optional one
+		wantWork(t, s, "update", "install git")
 	}
-	downloadWithoutVolume(t, s, "packages: [git]", "/home/dev")
+	runWithoutVolume(t, s, planDownload, "/home/dev")
 	wantWork(t, s, "update", "fetch")
 }
 
@@ -148,9 +150,9 @@ func TestDnfDownloadsWhileAVolumeIsLate(t *testing.T) {
 	s.WantCalls("dnf -y --setopt=max_parallel_downloads=8 install git")
 
 	s.WriteFile(dnfConf, "[main]\nmax_parallel_downloads = 2\ncachedir=/data/dnf\n")
-	downloadWithoutVolume(t, s, "packages: [git]", "/home/dev")
+	runWithoutVolume(t, s, planDownload, "/home/dev")
 	s.WantCalls("dnf -y --setopt=timeout=10 --setopt=exit_on_lock=1 install --downloadonly git")
-	downloadWithoutVolume(t, s, "packages: [git]", "/data")
+	runWithoutVolume(t, s, planDownload, "/data")
 	s.WantCalls()
 }
 
