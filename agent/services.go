@@ -130,6 +130,9 @@ func (l *loader) keepTunnel(ctx context.Context, c *configuration) {
 		Allow: settings.Allow, StateDir: host.IdentityDir, InstanceID: c.env.Instance.ID, Node: remoteNode{d.api, d.configurator}, Wake: l.networkChanged, Log: d.log,
 		Report:   func(link status.Controller) { t.update(func(f *facts) { f.controller = link }) },
 		Welcomed: t.welcomed,
+		Prove: func(ctx context.Context, key, challenge []byte) (string, error) {
+			return platform.Prove(ctx, c.platform, c.env.Instance.Platform, platform.Binding{Key: key, Challenge: challenge})
+		},
 		Stopping: func() bool { return t.read().shuttingDown },
 	}
 	if scope := t.scoped(&t.facts.warnings); len(l.options.RemoteSupervisor) > 0 {

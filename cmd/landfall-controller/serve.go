@@ -13,6 +13,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller"
 	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 )
 
 func newServeCommand(t *target) *cobra.Command {
@@ -49,6 +50,10 @@ share --database, and any of them answers for any node.`,
 	flags.StringVar(&config.Webhook, "webhook", "", "`URL` that gets a POST for each node that becomes, or stops being, failed, degraded or lost (or LANDFALL_WEBHOOK)")
 	flags.DurationVar(&config.Heartbeat, "heartbeat", 0, "how often nodes ping; three times this of silence ends a tunnel (default: every 7.5s, and 15s of silence)")
 	flags.DurationVar(&config.CertificateLifetime, "cert-lifetime", registry.DefaultCertificateLifetime, "life of a node's certificate, which is renewed halfway")
+	flags.StringArrayVar(&config.Trust.EC2, "ec2-certificates", nil, "`[REGION=]FILE` or URL with AWS's RSA-2048 certificates in PEM, for tokens with --ec2-account; may be repeated")
+	flags.DurationVar(&config.JoinWindow, "ec2-join-window", vouch.DefaultJoinWindow, "how long after its start an EC2 instance may join for the first time")
+	flags.StringVar(&config.Trust.GCE, "gce-keys", vouch.DefaultGCEKeys, "`FILE` or URL of Google's JSON Web Key Set, for tokens with --gce-project")
+	flags.StringVar(&config.Trust.Azure, "azure-certificates", "", "`FILE` or URL with certificate authorities in PEM, for tokens with --azure-subscription (default: the system's)")
 	cmd.MarkFlagsRequiredTogether("http-cert", "http-key")
 	cmd.MarkFlagsMutuallyExclusive("http-cert", "http-plaintext")
 	return cmd
@@ -74,6 +79,8 @@ func checkServeFlags(config controller.Config, t *target) error {
 		return usagef("--http-prefix must be a path such as /landfall, and not begin with /v1")
 	case config.Heartbeat != 0 && config.Heartbeat < 100*time.Millisecond || config.Heartbeat > 5*time.Minute:
 		return usagef("--heartbeat must be between 100ms and 5m")
+	case config.JoinWindow <= 0:
+		return usagef("--ec2-join-window must be positive")
 	case config.CertificateLifetime < time.Second:
 		return usagef("--cert-lifetime must be at least 1s")
 	}

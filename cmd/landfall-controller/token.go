@@ -10,6 +10,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/controller/api"
 	"github.com/landfall-agent/landfall/internal/controller/registry"
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -24,6 +25,11 @@ func newTokenCreateCommand(t *target) *cobra.Command {
 		node, group    string
 		forAPI, asJSON bool
 	)
+	clouds := []struct{ name, flag, usage string }{
+		{vouch.EC2, "ec2-account", "EC2 vouches for, in the account with this `ID`"},
+		{vouch.GCE, "gce-project", "GCE vouches for, in the project with this `ID` or number"},
+		{vouch.Azure, "azure-subscription", "Azure vouches for, in the subscription with this `ID`"},
+	}
 	cmd := &cobra.Command{
 		Use:   "create (--node NAME | --group NAME | --api)",
 		Short: "Print a new token, alone on standard output",
@@ -37,10 +43,17 @@ With --nodes or --allow, an API token sees only those nodes, can do only those
 operations, and can neither make a token nor forget a node.`,
 		Example: `  landfall-controller token create --node web-1
   landfall-controller token create --group workers --forget-after 30m
+  landfall-controller token create --group workers --ec2-account 123456789012
   landfall-controller token create --api --name terraform
   landfall-controller token create --api --name dev --nodes 'dev-*' --allow logs,exec`,
 		Args: arguments(0),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			for _, cloud := range clouds {
+				// Even if it is empty: an unset variable must not give a token for any machine.
+				if cmd.Flags().Changed(cloud.flag) {
+					request.Cloud = cloud.name
+				}
+			}
 			switch {
 			case cmd.Flags().Changed("nodes") && request.Nodes == "":
 				// An unset variable in a script must not give a token for everything.
@@ -80,6 +93,12 @@ operations, and can neither make a token nor forget a node.`,
 	flags.StringVar(&request.ForgetAfter, "forget-after", "", "`DURATION` after which a group's lost or stopped node is forgotten (default 1h)")
 	flags.StringVar(&request.IdempotencyKey, "idempotency-key", "", "print the same token whenever this `KEY` is given again")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, with the ID and expiry")
+	var cloudFlags []string
+	for _, cloud := range clouds {
+		flags.StringVar(&request.Account, cloud.flag, "", "a group token serves only machines that "+cloud.usage)
+		cloudFlags = append(cloudFlags, cloud.flag)
+	}
+	cmd.MarkFlagsMutuallyExclusive(cloudFlags...)
 	cmd.MarkFlagsOneRequired("node", "group", "api")
 	cmd.MarkFlagsMutuallyExclusive("node", "group", "api")
 	return cmd
@@ -106,6 +125,9 @@ func newTokenListCommand(t *target) *cobra.Command {
 					token.Kind += " (read-only)"
 				}
 				scope := token.Nodes
+				if token.Cloud != "" {
+					scope = token.Cloud + " " + token.Account
+				}
 				if len(token.Allow) > 0 {
 					scope += ": " + strings.Join(token.Allow, ",")
 				}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller/api"
 	"github.com/landfall-agent/landfall/internal/controller/registry"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 )
 
 // Config configures a controller.
@@ -25,6 +26,8 @@ type Config struct {
 	DataDir string
 	// Database is the URL of PostgreSQL. Without it the records are in DataDir.
 	Database string
+	// Trust is what the clouds' proofs are checked against.
+	Trust vouch.Trust
 	// Listen is the host:port for tunnels.
 	Listen string
 	// HTTP is the host:port for the API, if any. Without a certificate it must be loopback.
@@ -41,10 +44,14 @@ type Config struct {
 // Serve runs a controller until ctx ends.
 func Serve(ctx context.Context, config Config) error {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	verifier, err := vouch.New(config.Trust)
+	if err != nil {
+		return err
+	}
+	config.Verifier = verifier
 	var web net.Listener
 	var webAddress string
 	if config.HTTP != "" {
-		var err error
 		if web, err = listenHTTP(config); err != nil {
 			return err
 		}

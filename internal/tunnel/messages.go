@@ -26,9 +26,11 @@ type Hello struct {
 	Status   status.Status `json:"status"`
 	// CA is the fingerprint that the node trusts.
 	CA string `json:"ca,omitempty"`
+	// CanProve promises a Proof in answer to a Welcome that has Prove.
+	CanProve bool `json:"can_prove,omitempty"`
 }
 
-// Welcome answers a Hello. If its Notice has a Refusal, only Time is set besides.
+// Welcome answers a Hello. If it has Prove, or its Notice a Refusal, only Time is set besides.
 type Welcome struct {
 	Notice
 	Time        time.Time `json:"time"`
@@ -43,6 +45,8 @@ type Welcome struct {
 	// Notifies promises a Notice whenever it would say something new, so that the node need not ask.
 	// Every controller does that, and the first release's agents ask unless they are told.
 	Notifies bool `json:"notifies,omitempty"`
+	// Prove names the cloud whose Proof the node must send, before it gets the real Welcome.
+	Prove string `json:"prove,omitempty"`
 	// Secrets promises an answer to each Report.Want.
 	Secrets bool `json:"secrets,omitempty"`
 }
@@ -154,6 +158,7 @@ const (
 	CodeInvalid            = "invalid"
 	CodeRateLimited        = "rate_limited"
 	CodeNotInBackup        = "not_in_backup"
+	CodeProofMissing       = "proof_missing"
 	CodeFailed             = "failed"
 )
 

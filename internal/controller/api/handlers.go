@@ -23,6 +23,9 @@ type TokenRequest struct {
 	// Nodes and Allow are as in a registry.Scope.
 	Nodes string   `json:"nodes,omitempty"`
 	Allow []string `json:"allow,omitzero"`
+	// Cloud and Account are as in a registry.TokenSpec.
+	Cloud   string `json:"cloud,omitempty"`
+	Account string `json:"account,omitempty"`
 }
 
 type releaseRequest struct {
@@ -168,7 +171,7 @@ func createToken(c call) error {
 	if err != nil {
 		return err
 	}
-	spec := registry.TokenSpec{Kind: body.Kind, Name: body.Name, IdempotencyKey: body.IdempotencyKey}
+	spec := registry.TokenSpec{Kind: body.Kind, Name: body.Name, IdempotencyKey: body.IdempotencyKey, Cloud: body.Cloud, Account: body.Account}
 	spec.Scope = registry.Scope{ReadOnly: body.ReadOnly, Nodes: body.Nodes, Allow: body.Allow}
 	if spec.TTL, err = parseDuration("ttl", body.TTL, 0); err != nil {
 		return err

@@ -8,10 +8,12 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -36,9 +38,12 @@ type Admission struct {
 // applicant is a connection that has said Hello.
 type applicant struct {
 	*session
-	conn  *tls.Conn
-	hello tunnel.Hello
-	claim claim
+	conn   *tls.Conn
+	stream *tunnel.Stream
+	hello  tunnel.Hello
+	// proven is set once the cloud's proof has passed.
+	proven *vouch.Identity
+	claim  claim
 	// rival is the node as it stood when its tunnel was found to be in the way.
 	rival *store.Node
 	// left is the replica of the tunnel that the node has given up, if that counts as open.
@@ -54,13 +59,18 @@ func (ad *Admission) admit(ctx context.Context, a *applicant) (*store.Node, erro
 	if err == nil {
 		node, err = ad.tryAdmit(ctx, a)
 	}
+	if errors.Is(err, errUnproven) {
+		if err = ad.examine(ctx, a); err == nil {
+			node, err = ad.tryAdmit(ctx, a)
+		}
+	}
 	if errors.Is(err, errContested) {
 		// Asked with no transaction open, since the answer can take seconds.
 		if err = ad.contest(ctx, a); err == nil {
 			node, err = ad.tryAdmit(ctx, a)
 		}
 	}
-	if errors.Is(err, errContested) {
+	if errors.Is(err, errContested) || errors.Is(err, errUnproven) {
 		return nil, tunnel.Problemf(tunnel.CodeUnavailable, "another connection of this node came at the same moment")
 	}
 	if lost := ad.noteApplicant(ctx, a, err); lost != nil {
@@ -80,8 +90,10 @@ func (ad *Admission) screen(ctx context.Context, a *applicant) error {
 		return nil
 	}
 	return ad.tokens.inTurn(ctx, remote, func() error {
-		_, err := ad.identify(ctx, a)
-		return err
+		if _, err := ad.identify(ctx, a); !errors.Is(err, errUnproven) {
+			return err
+		}
+		return nil
 	})
 }
 
@@ -121,6 +133,9 @@ func (ad *Admission) tryAdmit(ctx context.Context, a *applicant) (admitted *stor
 		admitted, err = q.Node(ctx, a.claim.name) // with the configuration of the group that it has joined
 		return err
 	})
+	if err == nil && a.proven != nil && !a.hello.Check {
+		ad.audit("node "+admitted.Name, "vouched", "cloud", a.proven.Cloud, "account", a.proven.Account, "instance", a.proven.InstanceID, "token_id", a.claim.tokenID)
+	}
 	if err == nil {
 		ad.metrics.observeReady(admitted.Group, a.readyAfter)
 	}
@@ -147,11 +162,13 @@ func (ad *Admission) identify(ctx context.Context, a *applicant) (claim, error) 
 	if err != nil {
 		return claim{}, err
 	}
-	name := token.Name
-	if token.Kind == store.GroupToken {
-		name = memberName(token.Name, a.hello.InstanceID, key)
+	c := claim{name: token.Name, key: key, tokenID: token.ID, token: token, proven: a.proven}
+	if token.Cloud != "" {
+		c.name, err = ad.vouchedName(ctx, c)
+	} else if token.Kind == store.GroupToken {
+		c.name = memberName(token.Name, a.hello.InstanceID, key)
 	}
-	return claim{name: name, key: key, tokenID: token.ID, token: token}, nil
+	return c, err
 }
 
 // checkClaim judges a claim on what the database says now that the name is locked.
@@ -165,7 +182,14 @@ func (ad *Admission) checkClaim(ctx context.Context, q store.Queries, c *claim, 
 			return false, err
 		}
 	}
-	return judge(*c, node, banned, ad.now())
+	if joins, err = judge(*c, node, banned, ad.now()); !joins || c.token.Kind != store.GroupToken {
+		return joins, err
+	}
+	voucher, err := q.Voucher(ctx, c.name)
+	if err != nil {
+		return false, err
+	}
+	return true, judgeVoucher(*c, voucher, ad.now(), ad.options.JoinWindow)
 }
 
 // join makes the claimant the holder of the name.
@@ -176,8 +200,11 @@ func (ad *Admission) join(ctx context.Context, q store.Queries, c claim, node *s
 		drain.Ended, drain.Failure = true, &store.Incident{At: ad.now(), Code: tunnel.CodeNotConnected, Reason: "another machine took the name before the drain had ended"}
 	}
 	if c.token.Kind == store.GroupToken {
-		node.Group = c.token.Name
-		return nil
+		if node.Group = c.token.Name; c.token.Cloud == "" {
+			return nil
+		}
+		instance := strings.TrimPrefix(node.Name, node.Group+"-")
+		return q.PutVoucher(ctx, store.Voucher{Name: node.Name, Cloud: c.token.Cloud, Account: c.token.Account, InstanceID: instance, Key: c.key})
 	}
 	node.Group, node.TokenSerial = "", c.token.Serial
 	if node.Awaited != nil && node.Awaited.TokenID == c.tokenID {
@@ -246,8 +273,8 @@ func hasHungUp(conn *tls.Conn) bool {
 
 // noteRefusal lets the operator see why a machine with a right to a name is not there.
 func (ad *Admission) noteRefusal(ctx context.Context, a *applicant, problem *tunnel.Problem) {
-	if a.claim.token == nil && problem.Code != tunnel.CodeClone {
-		return // it will try its token next, and that refusal says more
+	if a.claim.name == "" || a.claim.token == nil && problem.Code != tunnel.CodeClone {
+		return // it has no name, or will try its token next, and that refusal says more
 	}
 	reason := "instance " + storable(a.hello.InstanceID) + " at " + remoteHost(a.conn) + " was refused: " + problem.Reason
 	err := ad.editNode(ctx, a.claim.name, store.Volatile, func(ctx context.Context, q store.Queries, node *store.Node) error {

@@ -1,8 +1,10 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
@@ -16,7 +18,20 @@ const keepExpired = 30 * 24 * time.Hour
 // Forget removes a node and revokes its credentials. It asks nothing of the
 // machine, whose tunnel is dropped by the next upkeep of whichever replica has it.
 func (ad *Admission) Forget(ctx context.Context, who, name string) error {
-	err := ad.editExisting(ctx, name, store.Durable, forget)
+	if !ValidName(name) {
+		return noSuchNode(name)
+	}
+	err := ad.editNode(ctx, name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
+		if node != nil {
+			return ad.forget(ctx, q, node)
+		}
+		// A member that was forgotten for its absence still has its name bound to its key.
+		voucher, err := q.Voucher(ctx, name)
+		if voucher == nil || !voucher.ReleasedAt.IsZero() {
+			return cmp.Or(err, noSuchNode(name))
+		}
+		return ad.forget(ctx, q, &store.Node{Name: name, Group: strings.TrimSuffix(name, "-"+voucher.InstanceID), Key: voucher.Key})
+	})
 	if err == nil {
 		ad.audit(who, "forget", "node", name)
 		retry.Wake(ad.upkeepNow)
@@ -24,11 +39,14 @@ func (ad *Admission) Forget(ctx context.Context, who, name string) error {
 	return err
 }
 
-func forget(ctx context.Context, q store.Queries, node *store.Node) error {
+func (ad *Admission) forget(ctx context.Context, q store.Queries, node *store.Node) error {
 	if _, err := revokeAmong(ctx, q, store.NodeToken, node.Name, func(store.Token) bool { return true }); err != nil {
 		return err
 	}
 	if node.Group != "" {
+		if err := q.ReleaseVouchers(ctx, node.Key, ad.now()); err != nil {
+			return err
+		}
 		// Against every token of the group, since the machine may have seen several.
 		tokens, err := q.TokensFor(ctx, store.GroupToken, node.Group)
 		if err != nil {
@@ -68,7 +86,7 @@ func (ad *Admission) Release(ctx context.Context, who, name, tokenID string) (fo
 			newer = tokens[:own]
 		}
 		if forgotten = !slices.ContainsFunc(newer, func(t store.Token) bool { return ad.tokens.inForce(&t) }); forgotten {
-			return forget(ctx, q, node)
+			return ad.forget(ctx, q, node)
 		}
 		if own < 0 {
 			return nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -21,6 +22,8 @@ type claim struct {
 	token *store.Token
 	// ca signed that certificate.
 	ca string
+	// proven is what the cloud has signed for this connection, if it was asked.
+	proven *vouch.Identity
 }
 
 // memberName is the name of a group's machine.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
@@ -59,8 +60,12 @@ type Options struct {
 	// that file for the first secret.
 	SecretKeyFile string
 	MakeSecretKey func() error
-	Log           *slog.Logger
-	Now           func() time.Time
+	// Verifier checks the clouds' proofs, and is needed by Serve. JoinWindow is how long after its
+	// start an EC2 instance may join for the first time.
+	Verifier   *vouch.Verifier
+	JoinWindow time.Duration
+	Log        *slog.Logger
+	Now        func() time.Time
 }
 
 // Registry is one replica's view of the fleet, in parts that each have one job. Without
@@ -85,6 +90,7 @@ func New(ctx context.Context, db *store.Store, options Options) (*Registry, erro
 	}
 	options.CertificateLifetime = cmp.Or(options.CertificateLifetime, DefaultCertificateLifetime)
 	options.Upkeep = cmp.Or(options.Upkeep, defaultUpkeep)
+	options.JoinWindow = cmp.Or(options.JoinWindow, vouch.DefaultJoinWindow)
 	if options.Now == nil {
 		options.Now = time.Now
 	}

@@ -3,11 +3,13 @@ package registry
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/controller/authority"
 	"github.com/landfall-agent/landfall/internal/controller/store"
+	"github.com/landfall-agent/landfall/internal/controller/vouch"
 	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
@@ -19,7 +21,7 @@ const switchOver = 24 * time.Hour
 // name in the time that a restore has lost, that goes on record and there is a better
 // refusal. It is not let in: it may as well have been forgotten in that time.
 func (ad *Admission) noteApplicant(ctx context.Context, a *applicant, refusal error) error {
-	if code := tunnel.CodeOf(refusal); code != tunnel.CodeTokenUnknown && code != tunnel.CodeTokenExpired && code != tunnel.CodeNameTaken {
+	if !slices.Contains([]string{tunnel.CodeTokenUnknown, tunnel.CodeTokenExpired, tunnel.CodeNameTaken, vouch.CodeOld}, tunnel.CodeOf(refusal)) {
 		return nil
 	}
 	cert := a.conn.ConnectionState().PeerCertificates[0]

@@ -77,8 +77,8 @@ func (t *Tunnels) setLive(s *session, live bool) {
 
 // greet takes a connection from its Hello to an open control stream.
 func (t *Tunnels) greet(ctx context.Context, s *session, conn *tls.Conn, heartbeat time.Duration) bool {
-	a := &applicant{session: s, conn: conn}
 	stream := tunnel.NewStream(conn)
+	a := &applicant{session: s, conn: conn, stream: stream}
 	if err := stream.Receive(&a.hello); err != nil {
 		if tunnel.CodeOf(err) != "" {
 			t.refuse(conn, "", err)

@@ -40,6 +40,8 @@ type TokenSpec struct {
 	TTL         time.Duration
 	ForgetAfter time.Duration
 	Scope       Scope
+	// Cloud, if set, must vouch that each machine of a group is in Account.
+	Cloud, Account string
 	// IdempotencyKey makes a repeated request give the same token.
 	IdempotencyKey string
 }
@@ -52,6 +54,8 @@ type TokenInfo struct {
 	// State is valid, used, expired or revoked.
 	State string `json:"state"`
 	Scope
+	Cloud       string    `json:"cloud,omitempty"`
+	Account     string    `json:"account,omitempty"`
 	ForgetAfter string    `json:"forget_after,omitempty"`
 	CreatedBy   string    `json:"created_by"`
 	CreatedAt   time.Time `json:"created_at"`
@@ -72,7 +76,7 @@ func describeToken(t *store.Token, now time.Time) TokenInfo {
 	if info.Nodes = t.Nodes; t.Allow != "" {
 		info.Allow = strings.Split(t.Allow, ",")
 	}
-	if t.ForgetAfter > 0 {
+	if info.Cloud, info.Account = t.Cloud, t.Account; t.ForgetAfter > 0 {
 		info.ForgetAfter = t.ForgetAfter.String()
 	}
 	switch {
@@ -125,6 +129,9 @@ func (spec TokenSpec) complete() (TokenSpec, error) {
 // made before, unless that is revoked or expired unused.
 func (ts *Tokens) Create(ctx context.Context, who string, spec TokenSpec) (info TokenInfo, created bool, err error) {
 	if spec, err = spec.complete(); err != nil {
+		return info, false, err
+	}
+	if err := ts.checkCloud(&spec); err != nil {
 		return info, false, err
 	}
 	err = ts.editNode(ctx, spec.Name, store.Durable, func(ctx context.Context, q store.Queries, node *store.Node) error {
@@ -185,6 +192,9 @@ func (ts *Tokens) requestHash(spec TokenSpec) string {
 	if spec.Scope.Limited() {
 		power += " " + spec.Scope.Nodes + " " + strings.Join(spec.Scope.Allow, ",")
 	}
+	if spec.Cloud != "" {
+		power += " " + spec.Cloud + " " + spec.Account
+	}
 	return hex.EncodeToString(ts.ca.Load().Derive("request", power, spec.IdempotencyKey))
 }
 
@@ -201,13 +211,13 @@ func (ts *Tokens) mint(who string, spec TokenSpec) (*store.Token, string) {
 	token := &store.Token{
 		ID: hex.EncodeToString(id), Kind: spec.Kind, Name: spec.Name, ReadOnly: spec.Scope.ReadOnly,
 		ForgetAfter: spec.ForgetAfter, CreatedBy: who, CreatedAt: now, ExpiresAt: now.Add(spec.TTL),
-		CA: ts.ca.Load().Fingerprint(), Nodes: spec.Scope.Nodes, Allow: strings.Join(spec.Scope.Allow, ","),
+		CA: ts.ca.Load().Fingerprint(), Nodes: spec.Scope.Nodes, Allow: strings.Join(spec.Scope.Allow, ","), Cloud: spec.Cloud, Account: spec.Account,
 	}
 	if spec.IdempotencyKey != "" {
 		token.RequestHash = ts.requestHash(spec)
 	}
 	secret := ts.deriveSecret(token.ID, cmp.Or(spec.IdempotencyKey, rand.Text()+rand.Text()))
-	token.SecretHash = hashSecret(secret, spec.Scope.Limited())
+	token.SecretHash = hashSecret(secret, restricted(token))
 	return token, secret
 }
 
@@ -221,7 +231,10 @@ func (ts *Tokens) reveal(token *store.Token, secret string) TokenInfo {
 	return info
 }
 
-// hashSecret differs for a scoped token, so that one whose record has lost its scope is no good.
+func restricted(token *store.Token) bool { return token.Nodes != "" || token.Cloud != "" }
+
+// hashSecret differs for a token with a scope or a cloud, so that one whose record has lost
+// that, or that a replica of an earlier release reads, is no good.
 func hashSecret(secret string, scoped bool) string {
 	if scoped {
 		secret = "scoped " + secret
@@ -243,7 +256,7 @@ func (ts *Tokens) recognize(ctx context.Context, presented tunnel.Token) (*store
 	if err != nil {
 		return nil, err
 	}
-	if token == nil || subtle.ConstantTimeCompare([]byte(token.SecretHash), []byte(hashSecret(presented.Secret, token.Nodes != ""))) != 1 ||
+	if token == nil || subtle.ConstantTimeCompare([]byte(token.SecretHash), []byte(hashSecret(presented.Secret, restricted(token)))) != 1 ||
 		(token.Kind == store.APIToken) != (presented.CA == "") {
 		return nil, tunnel.Problemf(tunnel.CodeTokenUnknown, "token %s is not one that these controllers know; make a new one", presented.ID)
 	}

@@ -89,5 +89,8 @@ func (q Queries) Prune(ctx context.Context, before time.Time) error {
 	if err := q.exec(ctx, `DELETE FROM bans WHERE token_id NOT IN (SELECT id FROM tokens)`); err != nil {
 		return err
 	}
+	if err := q.exec(ctx, `DELETE FROM vouchers WHERE account NOT IN (SELECT account FROM tokens)`); err != nil {
+		return err
+	}
 	return q.exec(ctx, `DELETE FROM replicas WHERE seen_at < $1 AND id NOT IN (SELECT replica FROM nodes)`, toMillis(before))
 }

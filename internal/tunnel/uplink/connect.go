@@ -53,7 +53,7 @@ func (l *link) connect(ctx context.Context, restartable bool) (*admission, error
 			return nil, err
 		}
 		hello := l.hello(token, withToken)
-		welcome, err := greet(ctx, found, hello)
+		welcome, err := greet(ctx, found, hello, l.prover(l.identity))
 		if err == nil {
 			return &admission{Found: found, welcome: welcome, token: token, sent: hello.Status}, nil
 		}
@@ -134,16 +134,22 @@ func (l *link) watch() (status.Status, <-chan struct{}) {
 	return tunnel.Fit(current), changed
 }
 
-func greet(ctx context.Context, found *discovery.Found, hello tunnel.Hello) (tunnel.Welcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, welcomeTimeout)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = found.Conn.SetDeadline(time.Unix(1, 0)) })()
-
+// greet says Hello, and gives the cloud's proof if that is asked for. prove may be nil.
+func greet(ctx context.Context, found *discovery.Found, hello tunnel.Hello, prove prover) (tunnel.Welcome, error) {
 	stream := tunnel.NewStream(found.Conn)
-	var welcome tunnel.Welcome
-	err := stream.Send(hello)
-	if err == nil {
-		err = stream.Receive(&welcome)
+	exchange := func(message any) (welcome tunnel.Welcome, err error) {
+		ctx, cancel := context.WithTimeout(ctx, welcomeTimeout)
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { _ = found.Conn.SetDeadline(time.Unix(1, 0)) })()
+		if err = stream.Send(message); err == nil {
+			err = stream.Receive(&welcome)
+		}
+		return welcome, err
+	}
+	hello.CanProve = prove != nil
+	welcome, err := exchange(hello)
+	if err == nil && welcome.Prove != "" && hello.CanProve {
+		welcome, err = exchange(prove.proof(ctx, found))
 	}
 	if err != nil {
 		return welcome, tunnel.Problemf(CodeDisconnected, "%s did not answer the greeting: %s", found.Name, discovery.Describe(err))

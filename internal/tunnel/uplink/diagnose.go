@@ -104,11 +104,14 @@ func Diagnose(ctx context.Context, options Options) []Finding {
 	d.pass("tcp", found.String())
 	d.pass("tls", "its certificate is from the CA that the token names")
 
-	welcome, err := greet(ctx, found, tunnel.Hello{Check: true, Token: token.Encode(), InstanceID: cmp.Or(o.InstanceID, id.InstanceID), BootID: o.BootID})
+	welcome, err := greet(ctx, found, tunnel.Hello{Check: true, Token: token.Encode(), InstanceID: cmp.Or(o.InstanceID, id.InstanceID), BootID: o.BootID}, o.prover(id))
 	d.compareClocks(o.Now(), welcome.Time)
-	if err != nil {
+	switch {
+	case tunnel.CodeOf(err) == tunnel.CodeProofMissing && o.Prove == nil:
+		d.set("token", Warning, tunnel.CodeProofMissing, fmt.Sprintf("token %s is valid, and the cloud has yet to vouch for this machine; only the daemon asks it to, and the tunnel's line says how that went", token.ID))
+	case err != nil:
 		d.fail("token", err)
-	} else {
+	default:
 		d.pass("token", fmt.Sprintf("token %s admits this machine as %s", token.ID, welcome.Node))
 	}
 	return d

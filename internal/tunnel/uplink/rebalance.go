@@ -78,6 +78,7 @@ func (s *session) move(ctx context.Context, to *discovery.Found) {
 		return
 	}
 	hello, moving := s.hello(s.token, !s.identity.certifiedBy(s.token)), make(chan *admission, 1)
+	prove := s.prover(s.identity)
 	s.moving = moving
 	ctx, giveUp := context.WithCancel(ctx)
 	s.helpers.Go(func() {
@@ -91,7 +92,7 @@ func (s *session) move(ctx context.Context, to *discovery.Found) {
 	s.helpers.Go(func() {
 		defer close(moving)
 		defer giveUp()
-		welcome, err := greet(ctx, to, hello)
+		welcome, err := greet(ctx, to, hello, prove)
 		if err != nil {
 			_ = to.Conn.Close()
 			s.operations.Unlock()

@@ -76,6 +76,9 @@ type Options struct {
 	Units *Units
 	// Secrets has the requests for the controller's secrets. It outlives the uplink, and serves one at a time.
 	Secrets *Secrets
+	// Prove returns the cloud's signed statement of which machine this is, made out to a key and a
+	// challenge where the cloud can do that. It is called only for a token that is bound to a cloud.
+	Prove func(ctx context.Context, key, challenge []byte) (string, error)
 	// Wake delivers a value when the network has changed.
 	Wake <-chan struct{}
 	// Report is told each change in the state of the link.
