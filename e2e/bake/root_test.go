@@ -196,3 +196,21 @@ func TestPackersMachinesSkipWhatItHasBaked(t *testing.T) {
 	wantBaked(t, s, true, packagesStep, "git-defaults")
 	wantBaked(t, s, false, "project")
 }
+
+func TestEachMachineMakesTheKeyOfAPackageItself(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	deb, err := os.ReadFile(r.DebianPackage("trixie", "ssl-cert"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const key = "/etc/ssl/private/ssl-cert-snakeoil.key"
+	const userData = "#cloud-config\nlandfall: {steps: [{name: cert, per: image, run: dpkg --force-depends -i /opt/ssl-cert.deb; cp " + key + " /opt/other.key}]}\n"
+	image := r.Container(rig.Spec{Image: rig.Image{Provisioner: rig.CloudInit}, Files: map[string]string{"/opt/ssl-cert.deb": string(deb)}})
+	wantIn(t, image.Bake(userData, "--package", r.Deb(rig.Version)), "removed the snakeoil identity", "/opt/other.key holds a private key")
+	image.Offline("test ! -e " + key)
+
+	m := r.Boot(rig.Spec{From: image, UserData: userData})
+	wantBaked(t, m.WaitSettled(status.Ready), true, "cert")
+	m.Must("openssl pkey -noout -in " + key + "; ! cmp -s /opt/other.key " + key)
+}

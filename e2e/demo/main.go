@@ -75,7 +75,6 @@ func demo(s *stage) {
 	s.say("Destroying the first machine, and booting a new one from that image on the same volume")
 	first.Crash()
 	second := boot("second", secondData, image)
-	show("$ agent status | grep image\n" + second.Must("agent status | grep image"))
 
 	s.say("Reading the home on the new machine")
 	if got := ssh(second, "cat note.txt setup.log; toolbox"); got != note+"\nset up on this volume\ntoolbox is installed" {

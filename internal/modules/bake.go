@@ -97,10 +97,11 @@ func (b *bakePlanner) note(format string, args ...any) {
 // add takes up a built-in step. The image's record is what says that it is done.
 func (b *bakePlanner) add(step Step, lent bool) {
 	step.Per, step.Baked = bootstrap.PerBoot, false
-	if b.steps[step.Name] = step; lent {
+	if lent {
 		step.Summary += ", for the bake only"
-		b.steps[step.Name], b.lent[step.Name] = step, true
+		b.lent[step.Name] = true
 	}
+	b.steps[step.Name] = step
 }
 
 // withoutPasswords leaves the accounts nothing to log in with, and those that the image has as they are.

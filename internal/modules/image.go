@@ -121,9 +121,12 @@ func lessBaked(p *module.Planner, s stretch, m module.Module, steps []Step) []St
 func reduced(steps, rest []Step) []Step {
 	for i := range steps {
 		step := &steps[i]
-		if j := slices.IndexFunc(rest, func(other Step) bool { return other.Name == step.Name }); j < 0 {
+		j := slices.IndexFunc(rest, func(other Step) bool { return other.Name == step.Name })
+		if j < 0 {
 			step.Baked = true
-		} else if step.Run = rest[j].Run; step.Summary != rest[j].Summary {
+			continue
+		}
+		if step.Run = rest[j].Run; step.Summary != rest[j].Summary {
 			step.Summary = rest[j].Summary + "; the image has the rest"
 		}
 	}

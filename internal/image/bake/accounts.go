@@ -1,6 +1,7 @@
 package bake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -144,9 +145,7 @@ func record(account modules.ImageAccount, trees []string) error {
 	return modules.UpdateImage(func(image *modules.Image) {
 		if i := slices.IndexFunc(image.Accounts, func(old modules.ImageAccount) bool { return old.Name == account.Name }); i >= 0 {
 			old := image.Accounts[i]
-			if account.Groups = append(old.Groups, account.Groups...); account.Shell == "" {
-				account.Shell = old.Shell
-			}
+			account.Groups, account.Shell = slices.Concat(old.Groups, account.Groups), cmp.Or(account.Shell, old.Shell)
 			image.Accounts = slices.Delete(image.Accounts, i, i+1)
 		}
 		image.Accounts = append(image.Accounts, account)

@@ -47,7 +47,7 @@ func NewRootFromImage(ctx context.Context, path string) (*Root, error) {
 				return err
 			}
 			if dir != "" {
-				return mountOverlay(mergedDir, scratchDir, dir)
+				return mountOverlay(dir)
 			}
 		}
 		return fmt.Errorf("%s holds no Linux root filesystem that this kernel can mount; mount it yourself and give the directory", path)

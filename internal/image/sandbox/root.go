@@ -50,7 +50,7 @@ func NewRoot(layers ...string) (*Root, error) {
 		if err := mountScratch(); err != nil {
 			return err
 		}
-		return mountOverlay(mergedDir, scratchDir, lower...)
+		return mountOverlay(lower...)
 	})
 }
 
@@ -93,9 +93,11 @@ func mountScratch() error {
 	return nil
 }
 
-// mountOverlay keeps the changes in the directory "upper" under top, as whole files.
-func mountOverlay(target, top string, lower ...string) error {
-	options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,redirect_dir=off,metacopy=off,index=off", strings.Join(lower, ":"), top)
+func mountOverlay(lower ...string) error {
+	return mountOverlayAt(mergedDir, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upperDir, workDir))
+}
+
+func mountOverlayAt(target, options string) error {
 	if err := unix.Mount("overlay", target, "overlay", 0, options); err != nil {
 		return fmt.Errorf("cannot mount an overlay: %w", err)
 	}

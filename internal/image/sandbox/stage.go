@@ -79,7 +79,9 @@ func (s *Stage) open(ctx context.Context, mount func() error) error {
 			if err != nil {
 				return err
 			}
-			if err := mountOverlay(mergedDir+point, top, imageDir+point); err != nil {
+			// So that the upper layer holds whole files, which can be copied.
+			options := fmt.Sprintf("lowerdir=%s,upperdir=%s/upper,workdir=%[2]s/work,redirect_dir=off,metacopy=off,index=off", imageDir+point, top)
+			if err := mountOverlayAt(mergedDir+point, options); err != nil {
 				return err
 			}
 		}
