@@ -109,12 +109,7 @@ func TestImageThatIsNotFinishedLeavesNoOutput(t *testing.T) {
 	}
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGKILL} {
 		p, traces := start("sleep 1000", deb)
-		r.Eventually("the step to run", func() error {
-			if !strings.Contains(p.Output(), "work: run") {
-				return errors.New(p.Output())
-			}
-			return nil
-		})
+		awaitOutput(r, p, "work: run")
 		p.Signal(signal)
 		if result := p.Wait(); signal == syscall.SIGINT {
 			wantResult(t, result, 130, "interrupted", "is not written")
@@ -124,4 +119,13 @@ func TestImageThatIsNotFinishedLeavesNoOutput(t *testing.T) {
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
 	}
+}
+
+func awaitOutput(r *rig.Rig, p *rig.Process, text string) {
+	r.Eventually("the output "+text, func() error {
+		if !strings.Contains(p.Output(), text) {
+			return errors.New(p.Output())
+		}
+		return nil
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
@@ -213,4 +214,30 @@ func TestEachMachineMakesTheKeyOfAPackageItself(t *testing.T) {
 	m := r.Boot(rig.Spec{From: image, UserData: userData})
 	wantBaked(t, m.WaitSettled(status.Ready), true, "cert")
 	m.Must("openssl pkey -noout -in " + key + "; ! cmp -s /opt/other.key " + key)
+}
+
+func TestPlainDirectoryGetsAllOfABakeOrNothing(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	dir, outside := t.TempDir()+"/a:root, odd", t.TempDir()
+	r.Must("cp", "--archive", r.BaseDir(""), dir)
+	r.Must("ln", "-s", outside, dir+"/opt/link")
+	start := func(run string) (*rig.Process, *rig.Traces) {
+		// The link leads to a directory of the host's, which must get nothing.
+		userData := "#cloud-config\nlandfall: {steps: [{name: work, per: image, run: rm /opt/link; mkdir /opt/link; touch /opt/link/new; " + run + "}]}\n"
+		return startBake(r, userData, "--root", dir, "--package", r.Deb(rig.Version))
+	}
+	p, traces := start("sleep 1000")
+	awaitOutput(r, p, "work: run")
+	p.Signal(syscall.SIGTERM)
+	wantResult(t, p.Wait(), 130, "interrupted", "is as it was")
+	traces.WantNone()
+	r.Must("test", "!", "-e", dir+"/usr/bin/agent")
+
+	p, traces = start("exit 0")
+	wantResult(t, p.Wait(), 0, "baked "+dir)
+	traces.WantNone()
+	if got := r.Must("find", outside, dir+"/opt", "-type", "f"); got != dir+"/opt/link/new" {
+		t.Errorf("the step's file is at %q", got)
+	}
 }
