@@ -92,13 +92,22 @@ func (f bakeFlags) bake(ctx context.Context, isImage bool) (_ string, err error)
 		return f.output, bake.Image(ctx, f.image, f.output, size, f.Options)
 	}
 	dir, err := rootDirectory(f.root)
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
-	} else if dir != "/" {
+	case f.root != "/" && isOwnRoot(dir):
+		return "", fmt.Errorf("%s is this machine's own root; if it is a builder that you mean to bake, say --root /", f.root)
+	case f.root != "/":
 		return dir, bake.Directory(ctx, dir, f.Options)
 	}
 	if err := checkIdle(ctx, f.force); err != nil {
 		return "", fmt.Errorf("not baked: %w", err)
 	}
 	return "this machine; power it off from this session", bake.Machine(ctx, f.Options)
+}
+
+func isOwnRoot(dir string) bool {
+	given, err := os.Stat(dir)
+	ours, ourErr := os.Stat("/")
+	return err == nil && ourErr == nil && os.SameFile(given, ours)
 }

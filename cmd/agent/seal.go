@@ -74,14 +74,11 @@ func rootDirectory(root string) (string, error) {
 	if root == "" { // as from an unset variable, which must not mean this machine
 		return "", errors.New("--root is empty")
 	}
-	given, err := os.Stat(root)
+	dir, err := filepath.Abs(root)
 	if err != nil {
 		return "", err
 	}
-	if ours, err := os.Stat("/"); err == nil && os.SameFile(given, ours) {
-		return "/", nil
-	}
-	return filepath.Abs(root)
+	return filepath.EvalSymlinks(dir)
 }
 
 // checkIdle refuses to make an image of a machine that is at work.

@@ -152,7 +152,9 @@ landfall:
 	})
 	builder.WaitSettled(status.Ready)
 	builder.Must("ln -s / /tmp/link")
-	wantResult(t, builder.ExecWithInput("agent bake - --root /tmp/link", userData), 1, "is mounted; run agent drain first")
+	wantResult(t, builder.ExecWithInput("agent bake - --root /tmp/link", userData), 1, "this machine's own root")
+	wantResult(t, builder.Exec("agent seal --root /tmp/link"), 1, "is mounted; run agent drain first")
+	wantResult(t, builder.ExecWithInput("agent bake - --root /", userData), 1, "is mounted; run agent drain first")
 	builder.Must("agent drain")
 	// The second try has nothing to run, and must find the leak all the same.
 	leaky := strings.Replace(userData, "touch ~/made", "touch ~/made; cp /etc/apt/sources.list.d/tools.list ~", 1)
