@@ -45,6 +45,8 @@ func TestValidateExitCodes(t *testing.T) {
 	withUserData(warned, "validate").want(t, 0, "stdin:2:1: warning: hostnme: ")
 	withUserData(warned, "validate", "--strict").want(t, 1, "valid, with 1 warning")
 	withUserData(wrong, "validate").want(t, 1, "1 error, 0 warnings")
+	withUserData("#cloud-config\npackages: [{yum: a}]", "validate").want(t, 1, "would fail the step of each error, and apply the rest")
+	withUserData("#cloud-config\nbootcmd: a", "validate").want(t, 1, "would apply none of it")
 	withUserData("\n", "validate").want(t, 0, "the file is empty")
 	withUserData("#!"+strings.Repeat("x", 17<<20), "validate").want(t, 1, "over 16 MiB")
 	withUserData("", "validate", "extra").want(t, 2, "--help")

@@ -63,6 +63,8 @@ func verdict(findings userdata.Findings) string {
 		return fmt.Sprintf("%d %ss", counts[severity], severity)
 	}
 	switch {
+	case findings.HasErrors() && !findings.StopsAll():
+		return count(userdata.Error) + ", " + count(userdata.Warning) + "; a machine would fail the step of each error, and apply the rest"
 	case findings.HasErrors():
 		return count(userdata.Error) + ", " + count(userdata.Warning) + "; a machine would apply none of it"
 	case len(findings) > 0:

@@ -40,7 +40,7 @@ image that has Landfall. FILE may be - for standard input, and is checked as by
 			}
 			printFindings(command.ErrOrStderr(), loaded.findings)
 			if loaded.findings.HasErrors() {
-				return errors.New("not wrapped: a machine would not apply this user-data")
+				return errors.New("not wrapped: a machine would not apply all of this user-data")
 			}
 			wrapped, err := wrap.Wrap(loaded.config.UserData, guardedPaths(loaded.volumes), from, packages)
 			if err != nil {

@@ -105,10 +105,10 @@ func TestBrokenUserDataIsReported(t *testing.T) {
 		defer mu.Unlock()
 		fmt.Fprintln(&events, event.Type, event.Name, event.Result)
 	}))
-	r.Boot(rig.Spec{UserData: fmt.Sprintf("#cloud-config\nruncmd: hunter2\nreporting: {a: {type: webhook, endpoint: %q}}\nlandfall: {coder: {url: %q, token: %s}}",
+	r.Boot(rig.Spec{UserData: fmt.Sprintf("#cloud-config\nbootcmd: hunter2\nreporting: {a: {type: webhook, endpoint: %q}}\nlandfall: {coder: {url: %q, token: %s}}",
 		hook, r.Serve(rig.Host+":0", server), coder.Token)})
 
-	waitForText(r, server.Log, "Landfall error machine failed: the user-data was not applied: user-data:2:1: runcmd")
+	waitForText(r, server.Log, "Landfall error machine failed: the user-data was not applied: user-data:2:1: bootcmd")
 	waitForText(r, func() string { mu.Lock(); defer mu.Unlock(); return events.String() },
 		"finish landfall FAIL", "finish init-network/config-ssh SUCCESS", "finish modules-final FAIL")
 	if log := server.Log(); strings.Contains(log, "hunter2") {

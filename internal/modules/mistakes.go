@@ -29,12 +29,22 @@ func failingOnMistake(m module.Module) module.Module {
 		return m
 	}
 	m.Plan = func(p *module.Planner) []module.Job {
-		i := slices.IndexFunc(p.Mistakes, func(mistake userdata.Mistake) bool { return mistake.Module == m.Name })
-		if i < 0 {
+		name := m.Name
+		if name == "scripts_user" {
+			name = "runcmd" // which it runs among the scripts
+		}
+		i := slices.IndexFunc(p.Mistakes, func(mistake userdata.Mistake) bool { return mistake.Module == name })
+		if i < 0 || p.Omitted[name] {
 			return plan(p)
 		}
 		text := p.Mistakes[i].Text
-		return []module.Job{{Summary: "fail, because its settings have an error", Input: text, Run: func(context.Context, *module.Machine) error { return errors.New(text) }}}
+		job := module.Job{Summary: "fail, because its settings have an error", Input: text, Run: func(context.Context, *module.Machine) error { return errors.New(text) }}
+		if name != "runcmd" {
+			return []module.Job{job}
+		}
+		// A script's failure is kept, so under its own name this would stop the corrected runcmd.
+		job.Name, job.Part, job.Per = "cloud-config/runcmd", "invalid", userdata.PerBoot
+		return append(plan(p), job)
 	}
 	return m
 }

@@ -19,7 +19,7 @@ func TestAMistakeFailsItsOwnStepAndNoOther(t *testing.T) {
 		"locale: [a]": "locale", "timezone: ../a": "timezone", "keyboard: {model: a}": "keyboard", "ntp: a": "ntp",
 		"ca-certs: a": "ca_certs", "manage_resolv_conf: maybe": "resolv_conf", "rsyslog: a": "rsyslog", "hostname: [a]": "set_hostname",
 		"manage_etc_hosts: maybe": "update_etc_hosts", "phone_home: {tries: 1}": "phone_home", "final_message: [a]": "final_message",
-		"power_state: {mode: off}": "power_state_change",
+		"power_state: {mode: off}": "power_state_change", "runcmd: [{echo a: b}]": "runcmd:invalid",
 	} {
 		cfg, findings := userdata.Load(t.Context(), userdata.Input{UserData: []byte("#cloud-config\n" + config + rest)})
 		steps := Plan(cfg, module.Env{})

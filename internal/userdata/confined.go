@@ -38,7 +38,7 @@ func confinedTo(key string) string {
 		return "update_etc_hosts"
 	case "power_state":
 		return "power_state_change"
-	case "snap", "timezone", "keyboard", "ntp", "ca_certs", "rsyslog", "phone_home", "final_message":
+	case "snap", "timezone", "keyboard", "ntp", "ca_certs", "rsyslog", "runcmd", "phone_home", "final_message":
 		return key
 	}
 	return ""
