@@ -27,7 +27,8 @@ type controller struct {
 	// secretMissing is set once this run has read a token that was imported without its secret.
 	secretMissing atomic.Bool
 	// runs holds a *nodeRun for each name.
-	runs sync.Map
+	runs    sync.Map
+	secrets secretRun
 }
 
 // managed gives a resource its controller.

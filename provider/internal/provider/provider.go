@@ -100,6 +100,7 @@ func (landfall) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return new(readyResource) },
 		func() resource.Resource { return new(groupTokenResource) },
 		func() resource.Resource { return new(configResource) },
+		func() resource.Resource { return new(secretResource) },
 	}
 }
 

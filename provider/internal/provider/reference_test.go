@@ -54,7 +54,7 @@ func TestTheReferencesExamplesPlan(t *testing.T) {
 	}
 	p.write("main.tf", all)
 	p.write("provider.tf", example(t, "provider/provider.tf"))
-	p.tofu("plan", 0, "5 to add")
+	p.tofu("plan", 0, "7 to add")
 }
 
 func example(t *testing.T, name string) string {
@@ -89,6 +89,9 @@ func list(indent string, attributes []*tfprotov6.SchemaAttribute) string {
 		kind := typeName(a.ValueType())
 		if a.Sensitive {
 			kind += ", Sensitive"
+		}
+		if a.WriteOnly {
+			kind += ", Write-only"
 		}
 		fmt.Fprintf(&text, "%s- `%s` (%s) %s\n", indent, a.Name, kind, a.Description)
 		if a.NestedType != nil {
