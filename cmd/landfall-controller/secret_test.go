@@ -74,3 +74,16 @@ func TestVolumeOpensWithoutTheController(t *testing.T) {
 	run.want(0, unlock("home-key", sealing), "now also opens with")
 	must(exec.CommandContext(t.Context(), cryptsetup, "open", "--test-passphrase", "--key-file", own, image).Run())
 }
+
+func TestTokenBoundToACloud(t *testing.T) {
+	_, run := start(t)
+	run.want(2, "token create --group ci --gce-project=")
+	run.want(2, "token create --node web --gce-project example-project", "only a group token")
+	run.want(2, "token create --group ci --gce-project example-project --ec2-account 123456789012", "none of the others")
+	run.want(2, "token create --group ci --ec2-account 123456789012", "serve --ec2-certificates")
+	run.want(0, "token create --group ci --gce-project example-project")
+	if listed := run.want(0, "token list", "gce example-project"); strings.Count(listed, "\n") != 2 {
+		t.Errorf("the refused calls have made tokens:\n%s", listed)
+	}
+	cli{t, []string{"--data", t.TempDir()}}.want(1, "serve --listen 127.0.0.1:0 --ec2-certificates eu-west-1=/absent.pem", "/absent.pem")
+}

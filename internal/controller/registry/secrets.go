@@ -85,9 +85,22 @@ func noSuchSecret(id store.SecretID) error {
 	return tunnel.Problemf(CodeNotFound, "there is no %s; `landfall-controller secret list` shows them", id)
 }
 
-func inUse(s *store.Secret, change string) error {
-	return tunnel.Problemf(CodeSecretInUse, "the %s has been a volume's key since %s took it at %s, and %s could lose that volume's data for good; give --force if no such volume is needed any more",
-		s.SecretID, s.Volume.Node, s.Volume.At.Format(time.RFC3339), change)
+// guardKey refuses a change of a secret, which may be nil, that a volume depends on. A restore
+// forgets which ones do, so it puts all those in doubt that could not be set again.
+func (ss *Secrets) guardKey(ctx context.Context, q store.Queries, s *store.Secret, change string) error {
+	var use string
+	switch {
+	case s == nil || (s.Volume == nil && !s.Generated):
+		return nil
+	case s.Volume != nil:
+		use = "has been a volume's key since " + s.Volume.Node + " took it at " + s.Volume.At.Format(time.RFC3339)
+	default:
+		if doubt, err := q.LostInRestore(ctx, s.SetAt, ss.now()); !doubt {
+			return err
+		}
+		use = "may have become a volume's key after the backup that was restored"
+	}
+	return tunnel.Problemf(CodeSecretInUse, "the %s %s, and %s could lose that volume's data for good; give --force if no such volume is needed any more", s.SecretID, use, change)
 }
 
 // editSecrets runs a change with no other change of any secret under way.
@@ -143,10 +156,10 @@ func (ss *Secrets) Set(ctx context.Context, who string, id store.SecretID, spec 
 			if len(spec.Value) == 0 {
 				return noSuchSecret(id)
 			}
-			if err := guardVolumes(ctx, q, id, secret, holder); err != nil && (!spec.Force || tunnel.CodeOf(err) != CodeSecretInUse) {
+			if err := ss.guardVolumes(ctx, q, id, secret, holder); err != nil && (!spec.Force || tunnel.CodeOf(err) != CodeSecretInUse) {
 				return err
 			}
-			secret = &store.Secret{SecretID: id, Sealed: key.Seal(id.Label(), spec.Value), SetBy: who, SetAt: ss.now()}
+			secret = &store.Secret{SecretID: id, Sealed: key.Seal(id.Label(), spec.Value), Generated: spec.Generate, SetBy: who, SetAt: ss.now()}
 		}
 		if secret.AnyMember = spec.AnyMember; holder != nil && holder.Key != "" && holder.Awaited == nil {
 			secret.Holder = holder.Key
@@ -172,18 +185,15 @@ func holds(key *seal.Key, secret *store.Secret, value []byte) bool {
 
 // guardVolumes refuses a new value that would take the place of a volume's key: the earlier
 // value's, or that of the group's secret which a member's own would hide. Both pointers may be nil.
-func guardVolumes(ctx context.Context, q store.Queries, id store.SecretID, earlier *store.Secret, holder *store.Node) error {
-	if earlier != nil && earlier.Volume != nil {
-		return inUse(earlier, "replacing it")
-	}
+func (ss *Secrets) guardVolumes(ctx context.Context, q store.Queries, id store.SecretID, earlier *store.Secret, holder *store.Node) error {
 	if earlier != nil || holder == nil || holder.Group == "" {
-		return nil
+		return ss.guardKey(ctx, q, earlier, "replacing it")
 	}
 	hidden, err := q.Secret(ctx, store.SecretID{Kind: store.GroupToken, Owner: holder.Group, Name: id.Name})
-	if hidden != nil && hidden.Volume != nil {
-		return inUse(hidden, "giving "+id.Owner+" its own of that name")
+	if err != nil {
+		return err
 	}
-	return err
+	return ss.guardKey(ctx, q, hidden, "giving "+id.Owner+" its own of that name")
 }
 
 // Delete removes a secret. It needs no key, so that a controller which has lost that can begin again.
@@ -198,8 +208,10 @@ func (ss *Secrets) Delete(ctx context.Context, who string, id store.SecretID, fo
 			return err
 		case secret == nil:
 			return noSuchSecret(id)
-		case secret.Volume != nil && !force:
-			return inUse(secret, "deleting it")
+		case !force:
+			if err := ss.guardKey(ctx, q, secret, "deleting it"); err != nil {
+				return err
+			}
 		}
 		sealing, err := q.Sealing(ctx)
 		if err != nil {

@@ -29,6 +29,8 @@ func (id SecretID) String() string {
 type Secret struct {
 	SecretID
 	Sealed []byte `json:"sealed"`
+	// Generated is set for a value that nobody has outside the controller.
+	Generated bool `json:"generated,omitempty"`
 	// AnyMember lets a group's member have it although no cloud has vouched for that.
 	AnyMember bool `json:"any_member,omitempty"`
 	// Holder is the key of the machine that had the node's name when the secret was set.

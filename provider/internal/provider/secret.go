@@ -199,7 +199,7 @@ func (r *secretResource) Delete(ctx context.Context, req resource.DeleteRequest,
 	}
 	switch err := r.do(ctx, func(client *api.Client) error { return client.DeleteSecret(ctx, id, false) }); {
 	case tunnel.CodeOf(err) == registry.CodeSecretInUse:
-		resp.Diagnostics.AddWarning("The controller keeps the "+id.String(), "A volume has used it as its key. Once no such volume is needed, run "+forcedDelete(id)+".")
+		resp.Diagnostics.AddWarning("The controller keeps the "+id.String(), "A volume may depend on it as its key. Once no such volume is needed, run "+forcedDelete(id)+".")
 	case err != nil && !gone(err):
 		resp.Diagnostics.AddError("Cannot delete the "+id.String(), err.Error())
 	}
