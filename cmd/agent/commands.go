@@ -11,6 +11,7 @@ func commands() []*cobra.Command {
 		newAnalyzeCommand(),
 		newDisksCommand(),
 		newDoctorCommand(),
+		newExplainCommand(),
 
 		newApplyCommand(),
 		newRetryCommand(),

@@ -53,7 +53,7 @@ func printDiagnosis(w io.Writer, findings []uplink.Finding, broken int) error {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\n", f.Link, f.Verdict, status.Printable(f.Reason))
 	}
 	if broken >= 0 {
-		_, _ = fmt.Fprintf(table, "\nThe first broken link is %s.\n", findings[broken].Link)
+		_, _ = fmt.Fprintf(table, "\nThe first broken link is %s.\n%s", findings[broken].Link, status.Pointer([]string{findings[broken].Code}))
 	} else {
 		_, _ = fmt.Fprintln(table, "\nNo link is broken.")
 	}

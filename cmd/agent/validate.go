@@ -46,9 +46,12 @@ an error or, with --strict, a warning.`,
 }
 
 func printFindings(out io.Writer, findings userdata.Findings) {
+	var codes []string
 	for _, finding := range findings {
 		fmt.Fprintln(out, finding)
+		codes = append(codes, finding.Code)
 	}
+	fmt.Fprint(out, status.Pointer(codes))
 }
 
 func verdict(findings userdata.Findings) string {

@@ -1,7 +1,8 @@
 package examples
 
 import (
-	"path/filepath"
+	"io/fs"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,14 +44,8 @@ func configurations(page string) []shown {
 }
 
 func TestConfigurationsInTheDocsAreValid(t *testing.T) {
-	var pages []string
-	for _, pattern := range []string{"../../*.md", "../../docs/*.md", "../../examples/*/*.md"} {
-		found, _ := filepath.Glob(pattern)
-		pages = append(pages, found...)
-	}
 	checked := 0
-	for _, page := range pages {
-		name := strings.TrimPrefix(page, "../../")
+	for _, name := range repositoryFiles(t, ".md") {
 		for _, config := range configurations(read(t, name)) {
 			checked++
 			if problems := problemsOf(t, name, config); len(problems) > 0 {
@@ -90,4 +85,25 @@ func TestTheDocsTestSeesMistakes(t *testing.T) {
 	if !slices.Equal(lines, []int{4, 8, 13}) {
 		t.Errorf("mistakes were found on lines %v", lines)
 	}
+}
+
+// repositoryFiles lists the files whose names end in one of the ways given, apart from
+// test data and what a build writes.
+func repositoryFiles(t *testing.T, endings ...string) (names []string) {
+	t.Helper()
+	err := fs.WalkDir(os.DirFS("../.."), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && slices.Contains([]string{".git", ".terraform", "bin", "dist", "node_modules", "testdata"}, entry.Name()):
+			return fs.SkipDir
+		case !entry.IsDir() && slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) }):
+			names = append(names, name)
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return names
 }

@@ -80,6 +80,7 @@ func (s Status) Text(now time.Time) string {
 	for _, check := range s.Checks {
 		add(tailText("check "+check.Name, check.LogTail))
 	}
+	add(Pointer(s.troubles()))
 	return strings.Join(sections, "\n")
 }
 

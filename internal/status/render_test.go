@@ -1,6 +1,7 @@
 package status
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -33,6 +34,8 @@ warning: mind �this
 
 last lines of tools:
   | �[2Jgone ready
+
+For the meaning and the cure, run: agent explain c
 `
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -44,5 +47,21 @@ func TestExitCodes(t *testing.T) {
 		if got := state.ExitCode(); got != want {
 			t.Errorf("%s exits %d, want %d", state, got, want)
 		}
+	}
+}
+
+func TestTextPointsAtWhatIsWrong(t *testing.T) {
+	baked := []Step{{Condition: Condition{State: Done, Code: "step_baked"}}}
+	if text := (Status{Condition: Condition{State: Ready}, Steps: baked}).Text(time.Now()); strings.Contains(text, "explain") {
+		t.Errorf("nothing is wrong, but the text is:\n%s", text)
+	}
+	text := Status{
+		Condition: Condition{State: Starting, Code: "volume_waiting"},
+		Volumes:   []Volume{{Condition: Condition{State: Waiting, Code: "device_missing"}}, {Condition: Condition{State: Waiting, Code: "device_missing"}}},
+		Steps:     baked,
+		Warnings:  []Warning{{Code: "a;reboot"}, {Code: "unknown_key"}},
+	}.Text(time.Now())
+	if !strings.HasSuffix(text, ": agent explain volume_waiting device_missing unknown_key\n") {
+		t.Errorf("the text is:\n%s", text)
 	}
 }
