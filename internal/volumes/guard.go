@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -149,7 +150,10 @@ func (s *system) forgetAll(state *state) error {
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}
-	return os.RemoveAll(state.path)
+	if overwrote := state.overwrote(); overwrote != "" {
+		return state.edit(func(s *stored) { *s = stored{Version: stateVersion, Overwrote: overwrote} })
+	}
+	return os.RemoveAll(filepath.Dir(state.path))
 }
 
 func (m *Manager) save(change func(*stored)) {

@@ -35,7 +35,8 @@ func (o *overwrites) decide() {
 	m := o.manager
 	note, err := m.note(usedNote)
 	o.decided, o.recorded = true, note != ""
-	o.open = err == nil && note == "" && m.complete && !m.options.Provisioned && !m.state.saysUsed(m.options.InstanceID)
+	o.open = err == nil && note == "" && m.complete && !m.options.Provisioned &&
+		!m.state.saysUsed(m.options.InstanceID) && m.state.overwrote() != digestOf(m.options.InstanceID)
 }
 
 // allows reports whether an entry may overwrite its disk, which is present. late says
@@ -101,6 +102,9 @@ func (o *overwrites) record(ctx context.Context) error {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	o.decide()
+	if len(jobs) > 0 {
+		m.save(func(s *stored) { s.Overwrote = digestOf(m.options.InstanceID) })
+	}
 	if o.recorded && !m.state.saysUsed(m.options.InstanceID) {
 		return nil
 	}

@@ -3,6 +3,7 @@ package volumes
 import (
 	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/landfall-agent/landfall/internal/status"
@@ -70,6 +71,27 @@ func TestOverwriteHasOneChanceForEachInstance(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASealedBuilderKeepsItsDisks(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fakeMachine) {
+		f.disks["data"] = ext4("old")
+		o := f.options(overwriting("data") + "mounts: [[data, ROOT/data]]\n")
+		f.boot(o).stop()
+		f.wantLog("format", "format data")
+		for range 2 {
+			check(t, f.system().forgetAll(loadState(f.root+"/state")))
+			clear(f.notes)
+			if left := f.read("/state/state.json"); strings.Contains(left, "i-1") || strings.Contains(left, "data") {
+				t.Errorf("the image tells of the builder: %s", left)
+			}
+			f.boot(o).stop()
+			f.wantLog("format")
+		}
+		o.InstanceID = "i-2"
+		f.boot(o).stop()
+		f.wantLog("format", "format data")
+	})
 }
 
 func TestALateDiskIsOverwrittenOnlyAtFirstSight(t *testing.T) {

@@ -2,8 +2,10 @@ package volumes
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -23,6 +25,9 @@ type stored struct {
 	// does not say so yet: it could not be written, or the first release kept that here.
 	Instance string `json:"instance,omitempty"`
 	Lost     bool   `json:"lost,omitempty"`
+	// Overwrote is the digest of the last instance on which `overwrite: true` had its chance.
+	// It outlasts a seal, since the builder itself may boot again.
+	Overwrote string `json:"overwrote,omitempty"`
 }
 
 // record is what outlasts a boot of a volume that the configuration has named.
@@ -109,6 +114,14 @@ func (s *state) saysUsed(instance string) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.stored.Instance == instance || s.stored.Instance == "" && s.stored.Lost
+}
+
+func digestOf(instance string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(instance))) }
+
+func (s *state) overwrote() string {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.stored.Overwrote
 }
 
 func (s *state) volume(path string) record {

@@ -71,7 +71,8 @@ func Files(root *os.Root, options Options) (Report, error) {
 	errs := []error{s.removeUsedSeeds(), s.removeRenderedIfcfg(), s.clearMachineID()}
 	for _, pattern := range removedWhole() {
 		for _, name := range s.glob(pattern) {
-			if "/"+name != imageRecords {
+			// volumes.Forget has left only what keeps the builder's own disks from being overwritten.
+			if "/"+name != imageRecords && "/"+name != host.VolumesDir {
 				errs = append(errs, s.remove(name))
 			}
 		}
