@@ -568,6 +568,7 @@ components:
             connected: {type: boolean}
             token_id: {type: string, description: The token that the machine joined with.}
             expected_token_id: {type: string, description: A newer token that is unused.}
+            earlier_state: {type: string, description: The state of the machine that is still connected while a newer token is unused.}
             addresses: {type: array, items: {type: string}}
             last_seen: {type: [string, "null"], format: date-time}
             instance_id: {type: string}

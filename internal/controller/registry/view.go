@@ -35,6 +35,8 @@ type Presence struct {
 	// TokenID is the token that the machine joined with, and ExpectedTokenID a newer one that is unused.
 	TokenID         string `json:"token_id,omitempty"`
 	ExpectedTokenID string `json:"expected_token_id,omitempty"`
+	// EarlierState is that of the machine which is still connected while a newer token is unused.
+	EarlierState status.State `json:"earlier_state,omitempty"`
 }
 
 // Summary is a node in a list.
@@ -82,6 +84,9 @@ func summarize(node *store.Node, connected bool, now time.Time) Summary {
 	case node.Awaited != nil:
 		summary.Condition = expectation(node, connected, now)
 		summary.ExpectedTokenID, summary.Addresses = node.Awaited.TokenID, nil
+		if connected {
+			summary.EarlierState = node.Reported.State
+		}
 	case connected:
 		summary.Condition = withConfig(node)
 		summary.Reason = forOperator(node, summary.Reason)

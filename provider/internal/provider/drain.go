@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -111,11 +110,9 @@ func inTransit(node registry.Detail) bool {
 	return node.Code == registry.CodeConfigPending || mayReturn(node)
 }
 
-// drained reports whether the machine that has the name is drained. While a newer token
-// is unused, only the reason gives that machine's state.
+// drained reports whether the machine that has the name is drained.
 func drained(node registry.Detail) bool {
-	return node.State == status.Drained ||
-		node.State == status.Expected && strings.Contains(node.Reason, "still connected, and is "+string(status.Drained))
+	return node.State == status.Drained || node.EarlierState == status.Drained
 }
 
 func inService(node registry.Detail) bool { return node.Connected && !drained(node) }

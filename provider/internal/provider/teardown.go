@@ -58,7 +58,7 @@ func (c *controller) withdrawConfig(ctx context.Context, name string, drainFollo
 func (c *controller) clearConfig(ctx context.Context, name string, diags *diag.Diagnostics) {
 	err := c.do(ctx, func(client *api.Client) error { return client.ClearConfig(ctx, name) })
 	if err == nil {
-		// The agent restarts, and must be back before it can be asked to drain.
+		// The node must have dropped the teardown before it is asked to drain.
 		_, err = c.nodeAfter(ctx, name, reconnectWithin, inTransit)
 	}
 	if err != nil && !gone(err) {
