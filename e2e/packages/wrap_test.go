@@ -82,7 +82,7 @@ cloud_init_modules: [bootcmd, write_files, set_hostname, users_groups, ssh]
 		m := r.Boot(spec)
 		boot := m.BootID()
 		wantProvisioned(t, m, "appended\nruncmd")
-		m.Want("cat /proc/sys/kernel/random/boot_id; ls /var/lib/cloud/instance/sem | grep config_ || :", boot)
+		m.Want("cat /proc/sys/kernel/random/boot_id; find /var/lib/cloud/instance/sem/ -type f -name 'config_*'", boot)
 		m.Must("systemctl disable eager")
 
 		wantIntact(m, m.Must(lasting), "agent status --wait")

@@ -35,7 +35,7 @@ func noStaleState(t *testing.T, c *controllertest.Controller, spoil func() (mend
 	for _, path := range []string{"/", "/v1/nodes", "/v1/nodes/web", "/v1/nodes/web/boots", "/v1/nodes/web/drain"} {
 		response, err := c.Transport.RoundTrip(localRequest(t, c, path))
 		check(t, err)
-		if check(t, response.Body.Close()); response.StatusCode != 503 {
+		if check(t, response.Body.Close()); response.StatusCode != http.StatusServiceUnavailable {
 			t.Errorf("%s gave %s", path, response.Status)
 		}
 	}

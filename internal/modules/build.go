@@ -191,7 +191,7 @@ func (b *builder) addOwnSteps() {
 	onVolumes := b.optionalVolumesOfSteps(order)
 	for i, entry := range b.Landfall.Steps {
 		n := stepNode(ownStep(entry, b.Env.Volumes))
-		n.Needs, n.OnVolumes = append(order[i].Steps, accountsMade.Node()), onVolumes[entry.Name]
+		n.Needs, n.OnVolumes = slices.Concat(order[i].Steps, []string{accountsMade.Node()}), onVolumes[entry.Name]
 		if entry.Per != userdata.PerImage {
 			n.Needs, n.Awaits = append(n.Needs, b.required...), b.optional
 		}

@@ -166,7 +166,7 @@ func jobsOf(m module.Module, p *module.Planner) []module.Job {
 	if m.Plan == nil || p.Omitted[m.Name] {
 		return nil
 	}
-	return m.Plan(p)
+	return planOrFail(m, p)
 }
 
 // omitted returns the modules that cloud-init would not run, because the list that

@@ -33,7 +33,7 @@ func openStream(c call) error {
 	}
 	socket, err := websocket.Accept(c.ResponseWriter, c.Request, &websocket.AcceptOptions{Subprotocols: []string{streamProtocol}})
 	if err != nil {
-		return nil //nolint:nilerr // Accept has answered
+		return nil // Accept has answered
 	}
 	operator := tunnel.OverWebSocket(socket)
 	defer operator.Close()

@@ -135,9 +135,5 @@ func failure(name string, result bootstrap.Result, tail []string) error {
 	if result.Reboot {
 		return fmt.Errorf("step %s asks for a reboot, which a bake cannot do; give it another per than image", name)
 	}
-	text := fmt.Sprintf("step %s: %s", name, result.Reason)
-	for _, line := range tail {
-		text += "\n  | " + line
-	}
-	return errors.New(text)
+	return fmt.Errorf("step %s: %s", name, strings.Join(append([]string{result.Reason}, tail...), "\n  | "))
 }

@@ -35,7 +35,7 @@ func contentOf(ctx context.Context, m *module.Machine, f File) (string, error) {
 
 func fetchSource(ctx context.Context, m *module.Machine, uri string, headers map[string]string) (string, error) {
 	// Enough tries for DHCP, which may not have finished this early in the boot.
-	return m.Fetch(ctx, module.Request{Method: http.MethodGet, Url: uri, Headers: headers, Tries: 8})
+	return m.Fetch(ctx, module.Request{Method: http.MethodGet, URL: uri, Headers: headers, Tries: 8})
 }
 
 // Written returns the file that write_files has at a path.

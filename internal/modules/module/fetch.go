@@ -14,7 +14,7 @@ import (
 
 // Request is what Fetch asks for, and how often.
 type Request struct {
-	Method, Url, Body string
+	Method, URL, Body string
 	Headers           map[string]string
 	Tries             int
 }
@@ -32,14 +32,14 @@ func (m *Machine) Fetch(ctx context.Context, r Request) (string, error) {
 		// As in cloud-init, phone_home tries again whatever the answer.
 		Temporary: func(err error) bool { return r.Method != http.MethodGet || fetch.Temporary(err) },
 		Failed: func(try int, err error) {
-			m.Progress(fmt.Sprintf("try %d of %d: %v", try, r.Tries, explainFetch(r.Url, err)))
+			m.Progress(fmt.Sprintf("try %d of %d: %v", try, r.Tries, explainFetch(r.URL, err)))
 		},
 	}
 	body, err := policy.Do(ctx, func(ctx context.Context) ([]byte, error) {
-		return client.Do(ctx, fetch.Request{Method: r.Method, URL: r.Url, Header: header, Body: []byte(r.Body)})
+		return client.Do(ctx, fetch.Request{Method: r.Method, URL: r.URL, Header: header, Body: []byte(r.Body)})
 	})
 	if err != nil {
-		return "", explainFetch(r.Url, err)
+		return "", explainFetch(r.URL, err)
 	}
 	return string(body), nil
 }

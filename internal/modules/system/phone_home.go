@@ -35,7 +35,7 @@ func planPhoneHome(p *module.Planner) []module.Job {
 			form.Set(field, cmp.Or(facts[field], "N/A"))
 		}
 		_, err = m.Fetch(ctx, module.Request{
-			Method: http.MethodPost, Url: address, Body: form.Encode(), Tries: config.Tries,
+			Method: http.MethodPost, URL: address, Body: form.Encode(), Tries: config.Tries,
 			Headers: map[string]string{"Content-Type": "application/x-www-form-urlencoded"},
 		})
 		if err != nil && ctx.Err() == nil {

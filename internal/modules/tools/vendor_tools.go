@@ -19,7 +19,7 @@ import (
 
 // runInstaller fetches a vendor's installation script, and runs it.
 func runInstaller(ctx context.Context, m *module.Machine, product, address string, tries int, args []string) error {
-	script, err := m.Fetch(ctx, module.Request{Method: http.MethodGet, Url: address, Tries: tries})
+	script, err := m.Fetch(ctx, module.Request{Method: http.MethodGet, URL: address, Tries: tries})
 	if err != nil {
 		return fmt.Errorf("cannot fetch %s's installer: %w", product, err)
 	}
