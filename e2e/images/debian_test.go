@@ -73,7 +73,7 @@ sync --file-system /mnt; umount --lazy /mnt
 
 func TestRecipeForAVendorsImageAndTheWayBack(t *testing.T) {
 	r := rig.New(t)
-	recipe := regexp.MustCompile(`(?m)^virt-customize .*$`).FindString(read(t, r.Source("docs/getting-started.md")))
+	recipe := regexp.MustCompile(`(?m)^virt-customize .*$`).FindString(read(t, r.Source("docs/how-to/move-from-cloud-init.md")))
 	m := r.VM(rig.Spec{
 		Image: debianCloud(r), BootLoader: true, Addressing: rig.DHCP,
 		UserData: workspace(r), Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB)},
