@@ -18,7 +18,7 @@ func CheckControllerConfig(name string, text []byte) Findings {
 	return d.Findings()
 }
 
-// AddControllerConfig adds the steps, checks and teardown that a controller holds,
+// AddControllerConfig adds the steps, checks, teardown and secrets that a controller holds,
 // after those of c. If there is an error, c stays as it is. The lists of c are
 // replaced and never written to, so c may be a shallow copy of a Config in use.
 func (c *Config) AddControllerConfig(text []byte) Findings {
@@ -27,10 +27,12 @@ func (c *Config) AddControllerConfig(text []byte) Findings {
 	refuseTakenNames(d, own.Steps, added.Steps, func(s *Step) *string { return &s.Name })
 	refuseTakenNames(d, own.Checks, added.Checks, func(c *Check) *string { return &c.Name })
 	refuseTakenNames(d, own.Teardown, added.Teardown, func(t *Teardown) *string { return &t.Name })
+	own.refuseOwnSecrets(d, added.Secrets)
 	(&Config{Landfall: *added}).checkVolumeReferences(d, c.recordVolumes())
 	checkAfter(d, added.Steps, slices.Concat(own.Steps, added.Steps))
 	findings := d.Findings()
 	if !findings.HasErrors() {
+		own.Secrets = slices.Concat(own.Secrets, added.Secrets)
 		own.Steps = slices.Concat(own.Steps, added.Steps)
 		own.Checks = slices.Concat(own.Checks, added.Checks)
 		own.Teardown = slices.Concat(own.Teardown, added.Teardown)
@@ -88,7 +90,7 @@ func decodeControllerConfig(name string, text []byte) (*Landfall, *decoder) {
 	}
 	at := whole.Child("landfall", ours.Position)
 	if ours.Is(yamltree.Mapping) {
-		ours = keepOnly(d, ours, at, "steps", "checks", "teardown")
+		ours = keepOnly(d, ours, at, "steps", "checks", "teardown", "secrets")
 	}
 	d.into(added, ours, at)
 	return added, d
@@ -103,7 +105,7 @@ func keepOnly(d *decoder, n *yamltree.Node, at yamltree.Place, keys ...string) *
 			continue
 		}
 		d.Errorf(at.Child(p.Key, p.Position), yamltree.CodeUnknownKey,
-			"a controller can give only landfall.steps, landfall.checks and landfall.teardown; the rest belongs in user-data%s", yamltree.DidYouMean(p.Key, keys))
+			"a controller can give only landfall.steps, landfall.checks, landfall.teardown and landfall.secrets; the rest belongs in user-data%s", yamltree.DidYouMean(p.Key, keys))
 	}
 	return kept
 }

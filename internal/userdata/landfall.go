@@ -12,6 +12,7 @@ type Landfall struct {
 	Deadline      time.Duration       `key:"deadline" default:"30m" doc:"A node that is not ready by then is failed. Nothing is killed."`
 	RandomIsBlank bool                `key:"random_is_blank" doc:"Whether a device full of random bytes counts as blank."`
 	Volumes       []Volume            `key:"volumes" is:"vital" doc:"Filesystems that are mounted before anything can write there."`
+	Secrets       []Secret            `key:"secrets" is:"vital" doc:"The secrets that come from a file or a command on the machine. A name that is not listed here comes from the controller."`
 	Steps         []Step              `key:"steps" doc:"Work of your own, by default in order and after cloud-config's."`
 	Overrides     map[string]Override `key:"overrides" doc:"Changes to built-in steps, by name."`
 	Checks        []Check             `key:"checks" doc:"Tests that must pass for the node to be ready."`
@@ -32,11 +33,12 @@ const (
 
 // Job is what steps and teardown steps have in common.
 type Job struct {
-	Name string            `key:"name" is:"required" doc:"A unique name without a slash."`
-	Run  Command           `key:"run" is:"required" doc:"A shell script that stops at its first error, or a list that is run directly."`
-	User string            `key:"user" is:"line" doc:"The user to run as. The default is root."`
-	Dir  string            `key:"dir" is:"line" doc:"The working directory. ~ and relative paths start at the home."`
-	Env  map[string]string `key:"env" doc:"Environment variables."`
+	Name    string            `key:"name" is:"required" doc:"A unique name without a slash."`
+	Run     Command           `key:"run" is:"required" doc:"A shell script that stops at its first error, or a list that is run directly."`
+	User    string            `key:"user" is:"line" doc:"The user to run as. The default is root."`
+	Dir     string            `key:"dir" is:"line" doc:"The working directory. ~ and relative paths start at the home."`
+	Env     map[string]string `key:"env" doc:"Environment variables."`
+	Secrets map[string]string `key:"secrets" doc:"Environment variables that hold secrets, as VARIABLE: name of the secret."`
 	// Timeout is zero when not given.
 	Timeout time.Duration `key:"timeout" doc:"How long one attempt may take."`
 }
@@ -68,12 +70,13 @@ type Override struct {
 
 // Check is an entry of landfall.checks. It has one of HTTP, TCP, Unit and Run.
 type Check struct {
-	Name string  `key:"name" is:"required" doc:"A unique name without a slash."`
-	HTTP string  `key:"http" is:"line" doc:"A URL that must answer without an error status."`
-	TCP  string  `key:"tcp" is:"line" doc:"A host:port that must accept a connection."`
-	Unit string  `key:"unit" is:"line" doc:"A systemd unit that must be active. A name without a type is a service."`
-	Run  Command `key:"run" doc:"A script, or a list, that must succeed."`
-	User string  `key:"user" is:"line" doc:"The user that run runs as."`
+	Name    string            `key:"name" is:"required" doc:"A unique name without a slash."`
+	HTTP    string            `key:"http" is:"line" doc:"A URL that must answer without an error status."`
+	TCP     string            `key:"tcp" is:"line" doc:"A host:port that must accept a connection."`
+	Unit    string            `key:"unit" is:"line" doc:"A systemd unit that must be active. A name without a type is a service."`
+	Run     Command           `key:"run" doc:"A script, or a list, that must succeed."`
+	User    string            `key:"user" is:"line" doc:"The user that run runs as."`
+	Secrets map[string]string `key:"secrets" doc:"Environment variables of run that hold secrets, as VARIABLE: name of the secret."`
 	// Timeout is zero when not given.
 	Timeout time.Duration `key:"timeout" doc:"How long one try may take."`
 }

@@ -51,6 +51,7 @@ func (l *Landfall) finish(d *decoder) {
 	}
 	l.overridePlaces = d.entryPlaces[&l.Overrides]
 	uniqueNames(d, l.Volumes, func(v *Volume) *string { return &v.Name })
+	uniqueNames(d, l.Secrets, func(s *Secret) *string { return &s.Name })
 	uniqueNames(d, l.Steps, func(s *Step) *string { return &s.Name })
 	checkCircles(d, l.Steps)
 	uniqueNames(d, l.Checks, func(c *Check) *string { return &c.Name })
@@ -95,6 +96,7 @@ func (j *Job) finish(d *decoder) {
 			d.invalid(&j.Env, "a variable's name has only letters, digits and underscores, and its value has no NUL byte")
 		}
 	}
+	d.checkSecretVariables(&j.Secrets, j.Env)
 }
 
 func isVariableName(name string) bool {
@@ -127,6 +129,10 @@ func (c *Check) finish(d *decoder) {
 	if c.User != "" && c.Run.IsZero() {
 		d.Warnf(d.places[&c.User], yamltree.CodeNoEffect, "only a check with run has a user")
 	}
+	if len(c.Secrets) > 0 && c.Run.IsZero() {
+		d.invalid(&c.Secrets, "only a check with run has variables; use run, for example with curl")
+	}
+	d.checkSecretVariables(&c.Secrets, nil)
 }
 
 func (h *Health) finish(d *decoder) {
@@ -149,6 +155,7 @@ func (c *Config) finish(d *decoder) {
 	c.resolveModules(d)
 	c.checkVolumeReferences(d, c.nameVolumes(d))
 	checkAfter(d, c.Landfall.Steps, c.Landfall.Steps)
+	c.Landfall.checkSecretSources(d)
 }
 
 // nameVolumes names the mounts entries, and returns the names of all that a

@@ -59,9 +59,9 @@ func TestAStrayKeyWarnsWithTheNearestOrTheValidOnes(t *testing.T) {
 	for yaml, says := range map[string]string{
 		step("name: a, run: x, retry: 2"):                   "did you mean retries?",
 		step("name: a, run: x, command: y"):                 "did you mean run?",
-		step("name: a, run: x, colour: y"):                  "the keys here are name, run, user, dir, env, timeout, per,",
+		step("name: a, run: x, colour: y"):                  "the keys here are name, run, user, dir, env, secrets, timeout, per,",
 		volume("device: d, path: /a, mountpoint: /a"):       "did you mean path?",
-		"landfall: {teardown: [{name: a, run: x, per: 1}]}": "the keys here are name, run, user, dir, env, timeout",
+		"landfall: {teardown: [{name: a, run: x, per: 1}]}": "the keys here are name, run, user, dir, env, secrets, timeout",
 		"users: [{name: a, colour: y}]":                     "ssh_authorized_keys",
 		"time_and_zone: UTC":                                "the nearest key is timezone, and 'agent schema' lists them all",
 	} {

@@ -36,14 +36,21 @@ const maxDevices = 64
 
 // Encryption says where a volume's key comes from. Exactly one field is set.
 type Encryption struct {
+	Secret     string  `key:"secret" is:"vital,line" doc:"The name of the secret that is the key."`
 	KeyFile    string  `key:"key_file" is:"vital,line" doc:"A file that holds the key, byte for byte. It is waited for."`
 	KeyCommand Command `key:"key_command" is:"vital" doc:"A script or a list whose output is the key, byte for byte. It is run as root until it succeeds."`
 }
 
 func (e *Encryption) finish(d *decoder) {
 	switch {
+	case e.Secret != "" && (e.KeyFile != "" || !e.KeyCommand.IsZero()):
+		d.invalid(&e.Secret, "cannot be used with key_file or key_command; keep one of them")
+	case e.Secret != "":
+		if !isSecretName(e.Secret) {
+			d.invalid(&e.Secret, notASecretName)
+		}
 	case e.KeyFile == "" && e.KeyCommand.IsZero():
-		d.refuse(d.places[&e.KeyFile], yamltree.CodeMissingKey, "is required unless there is a key_command")
+		d.refuse(d.places[&e.KeyFile], yamltree.CodeMissingKey, "is required unless there is a secret or a key_command")
 	case e.KeyFile != "" && !e.KeyCommand.IsZero():
 		d.invalid(&e.KeyCommand, "cannot be used with key_file; keep one of them")
 	case e.KeyFile != "" && !path.IsAbs(e.KeyFile):

@@ -59,6 +59,8 @@ func mergeByName(lower, upper *yamltree.Node) *yamltree.Node {
 			return mergeEntries(l.Value, u.Value)
 		case "checks":
 			return mergeEntries(l.Value, u.Value, "http", "tcp", "unit", "run")
+		case "secrets":
+			return mergeEntries(l.Value, u.Value, "file", "command")
 		case "controller":
 			return overlayEntry(l.Value, u.Value, "token", "token_file")
 		}

@@ -114,8 +114,9 @@ landfall:
   volumes:
     - {name: home, device: scsi-0DO_Volume_home, path: /home/dev, owner: dev, format: ext4, options: [noatime], optional: false, encrypt: {key_file: /run/key}}
     - {name: scratch, devices: [ephemeral], path: /scratch, encrypt: {key_command: [cat, /run/key]}}
+  secrets: [{name: npm, command: [vault, read, npm]}, {name: git, file: /run/git-token}]
   steps:
-    - {name: tools, run: ./install, dir: /opt, env: {LEVEL: 2}, timeout: 10m, retries: 2}
+    - {name: tools, run: ./install, secrets: {TOKEN: npm}, dir: /opt, env: {LEVEL: 2}, timeout: 10m, retries: 2}
     - {name: dotfiles, run: [make], user: dev, per: volume, volume: home, on_interrupt: fail, background: true}
   overrides: {cloud-config/write_files: {per: change, background: false, timeout: 1m, retries: 1}}
   checks: [{name: editor, http: "http://127.0.0.1:8080/healthz", timeout: 5s}]
