@@ -26,7 +26,7 @@ GOLANGCI_LINT = CGO_ENABLED=0 GOFLAGS=-trimpath "$$(go tool -C '$(CURDIR)' -modf
 ROOT_TEST = scripts/as-root env PATH='$(PATH)' CGO_ENABLED=0 go test -trimpath
 BENCH = $(ROOT_TEST) -run '^$$' -bench . -benchtime 1x -v
 
-.PHONY: build install package demo lint test test-quick test-unit test-containers test-vm test-long test-images test-tools test-pulumi test-crashes test-disks fuzz bench bench-workspace bench-controller clean help FORCE
+.PHONY: build install package demo reference lint test test-quick test-unit test-containers test-vm test-long test-images test-tools test-pulumi test-crashes test-disks fuzz bench bench-workspace bench-controller clean help FORCE
 
 build: $(BIN)/agent $(BIN)/landfall-controller $(BIN)/share $(BIN)/terraform-provider-landfall ## write static programs to bin/
 
@@ -76,6 +76,10 @@ demo: ## boot a machine, destroy it, and find its home on the next
 	@$(MAKE) --silent BIN=bin/test VERSION=0.0.1 bin/test/agent bin/test/landfall-controller
 	@BIN=bin/test COMPRESSION=none scripts/package landfall 0.0.1 amd64 bin/test deb >/dev/null
 	@scripts/as-root env LANDFALL_PREBUILT=1 bin/demo
+
+# One package at a time, since two of them write halves of one page.
+reference: ## write the manual's pages of keys, commands and codes, and the JSON Schema
+	LANDFALL_WRITE_REFERENCE=1 CGO_ENABLED=0 go test -trimpath -p 1 -count 1 -run '^TestReferenceIsCurrent$$' ./cmd/... ./internal/explain ./internal/userdata
 
 lint: $(BIN)/agent ## run golangci-lint and go vet, and check the agent's size and imports
 	$(GOLANGCI_LINT)

@@ -16,6 +16,7 @@ func commands() []*cobra.Command {
 		newApplyCommand(),
 		newRetryCommand(),
 		newSkipCommand(),
+		newRemoteCommand(),
 
 		newDrainCommand(),
 		newResumeCommand(),
@@ -31,7 +32,6 @@ func commands() []*cobra.Command {
 		newHoldCommand(),
 		newTeardownCommand(),
 		newSuperviseCommand(),
-		newRemoteCommand(),
 		newTakeOverCommand(),
 		newHandBackCommand(),
 	}

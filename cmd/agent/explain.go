@@ -31,7 +31,7 @@ needs neither root nor the daemon, and exits 1 if there is no such code.`,
 					unknown = errors.Join(unknown, err)
 					continue
 				}
-				paragraphs = append(paragraphs, fmt.Sprintf("%s\n  Meaning: %s\n  Cure:    %s\n", entry.Code, entry.Meaning, cmp.Or(entry.Cure, "None is needed.")))
+				paragraphs = append(paragraphs, fmt.Sprintf("%s\n  Meaning: %s\n  Cure:    %s\n", entry.Code, entry.Meaning, cmp.Or(entry.Cure, explain.NoCure)))
 			}
 			_, err := io.WriteString(command.OutOrStdout(), strings.Join(paragraphs, "\n"))
 			return errors.Join(unknown, err)

@@ -12,7 +12,7 @@ func TestExplain(t *testing.T) {
 		out, err string
 	}{
 		{"explain Step-Baked", 0, "step_baked\n  Meaning: The image has already done the step.\n  Cure:    To run it anyway, use `agent retry STEP`.\n", ""},
-		{"explain step_bakd booting", 1, "Cure:    None is needed.\n", "there is no code \"step_bakd\"; did you mean step_baked?\n"},
+		{"explain step_bakd booting", 1, "Cure:    Nothing needs doing.\n", "there is no code \"step_bakd\"; did you mean step_baked?\n"},
 		{"explain", 0, "\nVolumes:\n  volume_waiting  ", ""},
 		{"validate -", 0, "run: agent explain unknown_key\n", ""},
 	} {

@@ -31,8 +31,13 @@ func main() {
 
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "agent",
-		Short:         "Landfall provisions this machine, and says where that stands",
+		Use:   "agent",
+		Short: "Landfall provisions this machine, and says where that stands",
+		Long: `Landfall provisions this machine, and says where that stands.
+
+Unless a command says otherwise, its exit code is 0 for success, 1 for an error, 2 for a
+wrong call, and 4 when it needs the daemon and that is not running. Anyone may read the
+status. Only root may read logs, or have the daemon do something.`,
 		Example:       "  agent status --wait\n  agent validate user-data.yaml",
 		Version:       version.String(),
 		SilenceUsage:  true,

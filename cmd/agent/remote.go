@@ -13,7 +13,11 @@ import (
 func newRemoteCommand() *cobra.Command {
 	var supervise bool
 	command := &cobra.Command{
-		Use: "remote ID", Short: "Wait for a remote command that has lost its operator, and exit as it did", Hidden: true, Args: cobra.ExactArgs(1),
+		Use:   "remote ID",
+		Short: "Wait for a remote command that has lost its operator, and exit as it did",
+		Long: `Wait for a command that "landfall-controller exec" started and lost touch with. Print the rest
+of its output, and exit with its exit status. The error or the warning about it gives the ID.`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if supervise {
 				ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM)
@@ -28,5 +32,6 @@ func newRemoteCommand() *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&supervise, "supervise", false, "be the main process of a remote command's unit; ID is then its directory")
+	_ = command.Flags().MarkHidden("supervise") // it has just been made
 	return command
 }

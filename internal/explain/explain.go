@@ -16,6 +16,9 @@ import (
 //go:embed codes.txt
 var catalog string
 
+// NoCure is said in place of an empty cure.
+const NoCure = "Nothing needs doing."
+
 // Entry explains one code, in whole sentences.
 type Entry struct {
 	Topic, Code, Meaning string

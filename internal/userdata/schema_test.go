@@ -1,8 +1,6 @@
 package userdata
 
 import (
-	"bytes"
-	"os"
 	"reflect"
 	"testing"
 
@@ -20,16 +18,6 @@ func compiledSchema(t *testing.T) *jsonschema.Schema {
 		t.Fatal(err)
 	}
 	return compiled
-}
-
-func TestPublishedSchemaIsCurrent(t *testing.T) {
-	want, err := Schema()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got, err := os.ReadFile(publishedSchema); err != nil || !bytes.Equal(got, want) {
-		t.Errorf("run: go run ./cmd/agent schema > docs/landfall.schema.json (%v)", err)
-	}
 }
 
 func TestEveryKeyIsAcceptedByTheCodeAndTheSchema(t *testing.T) {

@@ -1,0 +1,16 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/landfall-agent/landfall/internal/testing/reference"
+)
+
+func TestReferenceIsCurrent(t *testing.T) {
+	const page = "../../docs/reference/commands.md"
+	const opening = "# Commands\n\nThis page describes [`agent`](#agent), which runs on each machine, and [`landfall-controller`](#landfall-controller).\n" +
+		"Each command prints the same text, with more examples, when it is given `--help`.\n"
+	_, controller, _ := strings.Cut(reference.Read(t, page), reference.ControllerHeading)
+	reference.Check(t, page, reference.Notice+opening+reference.Commands(newRoot())+reference.ControllerHeading+controller)
+}
