@@ -125,8 +125,9 @@ func BenchmarkWorkspace(b *testing.B) {
 			userData, script := c.asSteps(), "agent bake /run/input --root /"
 			if how == cloudInit {
 				userData = c.cloudConfig() + "runcmd:\n" + c.each("  - test -d /opt/%s || { %s; }\n")
+				// A real mirror would have newer lists by the time of the boot, and this one never has.
 				script = "apt-get -qq update; DEBIAN_FRONTEND=noninteractive apt-get -qq install " + strings.Join(c.packages, " ") + "\n" +
-					c.each("%[2]s\n") + "cloud-init clean; rm -f /etc/ssh/ssh_host_*"
+					c.each("%[2]s\n") + "cloud-init clean; rm -rf /etc/ssh/ssh_host_* /var/lib/apt/lists/*"
 			}
 			if images[how] == nil {
 				images[how] = c.image(how, userData, script)
