@@ -15,7 +15,7 @@ import (
 // A case is a file of user-data, whose comments direct the test:
 //
 //	# shows: TEXT       part of a fact that Landfall's machine must have
-//	# differs: NAME     a row of the table of differences in docs/cloud-init.md
+//	# differs: NAME     a row of the table of differences in docs/reference/cloud-config.md
 //	# - FACT, # + FACT  what only cloud-init's machine has, and only Landfall's
 //	# prepare: COMMAND  run in the image before the first boot
 //	# stub: PROGRAM     stands in for a tool that cannot run here, and notes its calls; see testdata/stubs
@@ -44,7 +44,7 @@ func compareCases(t *testing.T, dir string, packages ...string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	docs := readFile(t, "../../docs/cloud-init.md")
+	docs := readFile(t, "../../docs/reference/cloud-config.md")
 	for _, file := range files {
 		t.Run(file.Name(), func(t *testing.T) {
 			t.Parallel()
@@ -64,7 +64,7 @@ func compareCases(t *testing.T, dir string, packages ...string) {
 			explained := c.directives("differs:")
 			for _, name := range explained {
 				if !strings.Contains(docs, "\n| "+name+" |") {
-					t.Errorf("docs/cloud-init.md lists no difference %q", name)
+					t.Errorf("docs/reference/cloud-config.md lists no difference %q", name)
 				}
 			}
 			for sign, facts := range map[string][]string{"-": without(theirs, ours), "+": without(ours, theirs)} {

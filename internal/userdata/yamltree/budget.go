@@ -10,7 +10,7 @@ import (
 // MaxSize is the most that user-data may come to, unpacked and with its includes.
 const MaxSize = 16 << 20
 
-// Limits on one load. docs/configuration.md has them in a table.
+// Limits on one load. docs/reference/user-data.md has the main ones in a table.
 const (
 	MaxNesting = 16
 	MaxParts   = 1000
