@@ -24,9 +24,9 @@ func newBakeCommand() *cobra.Command {
 	var flags bakeFlags
 	command := &cobra.Command{
 		Use:   "bake FILE (--root DIR | --image IN --output OUT)",
-		Short: "Do the repositories, the packages and the per: image steps ahead of time, and seal the image",
-		Long: `Do the image's part of user-data: its repositories, its packages and its steps with
-per: image. Then seal the result. A boot with the same file skips what the image has done,
+		Short: "Install the packages and run the image's steps ahead of time, and seal the image",
+		Long: `Do part of the user-data ahead of time, in an image: its repositories, its packages and its
+steps with 'per: image'. Then seal the result. A boot with the same file skips what the image has done,
 and runs whatever has been edited or added since.
 
 Accounts, write_files and credentials are there during the bake, and gone after it. The work is
@@ -58,13 +58,13 @@ mean to turn into an image. It needs root.`,
 			return err
 		},
 	}
-	command.Flags().StringVar(&flags.root, "root", "", "bake the root filesystem in this `directory`; / is for a running builder")
+	command.Flags().StringVar(&flags.root, "root", "", "bake the root filesystem in this `directory`, which a failed bake leaves as it was; / means the running machine")
 	command.Flags().StringVar(&flags.image, "image", "", "bake a copy of this raw or qcow2 image `file`")
-	command.Flags().StringVar(&flags.output, "output", "", "the `file` to write; it has the format of --image, unless it ends in .raw or .qcow2")
-	command.Flags().StringVar(&flags.size, "size", "", "grow the image and its root filesystem to this `size`, such as 20G")
-	command.Flags().StringVar(&flags.Package, "package", "", "install Landfall from this deb or rpm `file` first")
+	command.Flags().StringVar(&flags.output, "output", "", "the `file` to write, which must not exist yet; it has the format of --image, unless it ends in .raw or .qcow2")
+	command.Flags().StringVar(&flags.size, "size", "", "grow the image and its root filesystem to this `size`, such as 20G; the root must be the last partition")
+	command.Flags().StringVar(&flags.Package, "package", "", "install Landfall from this deb or rpm `file` first, as an image without Landfall needs")
 	command.Flags().BoolVar(&flags.AllKeys, "all-keys", false, "remove every authorized SSH key, not only the platform's")
-	command.Flags().BoolVar(&flags.force, "force", false, "bake / although the machine is still being provisioned")
+	command.Flags().BoolVar(&flags.force, "force", false, "bake the running machine although it is still being provisioned")
 	command.MarkFlagsOneRequired("root", "image")
 	command.MarkFlagsRequiredTogether("image", "output")
 	command.MarkFlagsMutuallyExclusive("root", "image")

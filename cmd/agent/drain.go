@@ -18,8 +18,9 @@ func newDrainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "drain",
 		Short: "Run the teardown, flush and unmount, so that the volumes can be detached",
-		Long: `Stop the steps, run the teardown, flush and unmount. This lasts until "agent resume"
-or a reboot. The exit code is 0 only if the volumes are safe to detach.`,
+		Long: `Make the volumes safe to detach: stop the running steps, run the teardown steps, and flush
+and unmount the volumes. The drain lasts until "agent resume" or a reboot.
+The exit code is 0 only if the volumes are safe to detach.`,
 		Example: "  agent drain --timeout 1m --force",
 		Args:    cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {

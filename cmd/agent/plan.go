@@ -39,8 +39,8 @@ func newPlanCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "plan FILE",
-		Short: "Show what user-data comes to, in the order of the boot",
-		Long: `Show the volumes, steps and checks that user-data comes to, in the order of the boot.
+		Short: "Show what a boot would do with user-data, in order",
+		Long: `Show the volumes, steps and checks that a boot would make of user-data, in order.
 Each built-in step follows the one above it, and each of landfall.steps says what it follows.
 With --root, the plan also says what a boot would skip because the image has it baked in.
 Nothing is changed, and root is not needed. FILE may be - for standard input.
@@ -67,7 +67,7 @@ Findings go to standard error; with an error there is no plan, and the exit code
 			return printPlan(command.OutOrStdout(), planEntries(loaded))
 		},
 	}
-	command.Flags().BoolVar(&asJSON, "json", false, "print the plan as a JSON list")
+	command.Flags().BoolVar(&asJSON, "json", false, "print a JSON list of kind (step, volume, check or teardown), name, per, volume, background, skipped, after, lock and summary")
 	source.addFlags(command)
 	return command
 }

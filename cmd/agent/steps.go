@@ -26,7 +26,7 @@ func newLogsCommand() *cobra.Command {
 			return newClient().Logs(command.Context(), step, follow, command.OutOrStdout())
 		},
 	}
-	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the step, or the boot, has ended")
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "keep printing until the step, or the boot, has ended")
 	command.Flags().BoolVarP(&timestamps, "timestamps", "t", false, "put the time before each line")
 	return command
 }

@@ -33,7 +33,7 @@ scratch disk for each volume. The root filesystem is never written to, and need 
 have Landfall installed. The container cannot open the host's disks, has no network
 unless asked, and never joins a controller. It needs root.
 
-The exit code is that of "agent status".`,
+The exit code is that of "agent status", or 130 after Ctrl-C.`,
 		Example: "  agent try user-data.yaml --root /var/lib/machines/debian\n" +
 			"  agent try user-data.yaml --image debian-13.raw --network --shell",
 		Args: cobra.ExactArgs(1),
@@ -48,10 +48,10 @@ The exit code is that of "agent status".`,
 			return try(command, flags)
 		},
 	}
-	command.Flags().StringVar(&flags.Root, "root", "", "a `directory` that holds a root filesystem with systemd")
-	command.Flags().StringVar(&flags.Image, "image", "", "a raw disk image `file` that holds one")
-	command.Flags().BoolVar(&flags.Network, "network", false, "share the host's network, as packages and downloads need")
-	command.Flags().BoolVar(&flags.shell, "shell", false, "open a shell in the container afterwards")
+	command.Flags().StringVar(&flags.Root, "root", "", "boot the root filesystem in this `directory`, which must have systemd")
+	command.Flags().StringVar(&flags.Image, "image", "", "boot the root filesystem of this raw disk image `file`, with or without partitions")
+	command.Flags().BoolVar(&flags.Network, "network", false, "share the host's network, as packages and downloads need; the container cannot change its settings, and runs no sshd")
+	command.Flags().BoolVar(&flags.shell, "shell", false, "open a shell in the container once the boot has settled")
 	command.Flags().BoolVar(&flags.asJSON, "json", false, "print the status as JSON")
 	command.Flags().DurationVar(&flags.timeout, "timeout", 0, "stop waiting after this long (default: at landfall.deadline)")
 	command.MarkFlagsOneRequired("root", "image")

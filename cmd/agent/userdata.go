@@ -39,7 +39,7 @@ func (s *userDataSource) addFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&s.root, "root", "", "merge the settings of the image in this `directory` (/ for this machine)")
 	flags.StringVar(&s.distro, "distro", "debian", "the image's `ID` in os-release, which gives the default user and package manager")
-	flags.BoolVar(&s.fetch, "fetch", false, "fetch #include URLs from the network")
+	flags.BoolVar(&s.fetch, "fetch", false, "fetch #include URLs from the network, and not only local files; #include-once URLs are never fetched")
 	command.MarkFlagsMutuallyExclusive("root", "distro")
 }
 

@@ -40,7 +40,7 @@ an error or, with --strict, a warning.`,
 		},
 	}
 	command.Flags().BoolVar(&strict, "strict", false, "exit 1 on a warning too")
-	command.Flags().BoolVar(&asJSON, "json", false, "print the findings as a JSON list")
+	command.Flags().BoolVar(&asJSON, "json", false, "print a JSON list of severity, code, file, line, column, key and message")
 	source.addFlags(command)
 	return command
 }

@@ -54,8 +54,8 @@ image that has Landfall. FILE may be - for standard input, and is checked as by
 			return err
 		},
 	}
-	command.Flags().StringVar(&from, "from", "", "the `URL` of a folder that holds the packages, as \"make package\" names them")
-	command.Flags().StringVar(&sums, "sums", "", "the `file` of their SHA-256 sums")
+	command.Flags().StringVar(&from, "from", "", "the HTTP or HTTPS `URL` of a folder that holds the packages, as \"make package\" names them; a query, such as a signature, is kept")
+	command.Flags().StringVar(&sums, "sums", "", "the `file` of the packages' SHA-256 sums; they go into the output, so the server need not be trusted")
 	source.addFlags(command)
 	_ = errors.Join(command.MarkFlagRequired("from"), command.MarkFlagRequired("sums")) // both exist
 	return command

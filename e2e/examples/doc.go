@@ -1,3 +1,3 @@
-// Package examples owns the tests of examples/ and of the configurations that
-// the documentation shows.
+// Package examples owns the tests of examples/ and of the documentation: its
+// configurations, links, commands and codes.
 package examples

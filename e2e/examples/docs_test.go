@@ -20,7 +20,7 @@ type shown struct {
 
 var (
 	fenced       = regexp.MustCompile("(?ms)^( *)```(\\w*)\n(.*?)^ *```$")
-	hereDocument = regexp.MustCompile(`(?ms)<<-? ?'?\w+'?[^\n]*\n(#cloud-config\n.*?)^[A-Z]+$`)
+	hereDocument = regexp.MustCompile(`(?ms)<<-? ?'?\w+'?[^\n]*\n((?:#cloud-config|## template:|landfall:).*?)^[A-Z]+$`)
 )
 
 func configurations(page string) []shown {
@@ -32,11 +32,12 @@ func configurations(page string) []shown {
 		switch {
 		case strings.HasPrefix(text, "#cloud-config"), strings.HasPrefix(text, "## template:"), strings.HasPrefix(text, "Content-Type:"):
 			all = append(all, shown{text: above + text})
-		case language == "yaml":
+		case language == "yaml", language == "yml", strings.HasPrefix(text, "landfall:\n"), strings.HasPrefix(text, "landfall: {"):
 			all = append(all, shown{text: above + text, fragment: true})
 		default:
 			for _, inner := range hereDocument.FindAllStringSubmatchIndex(text, -1) {
-				all = append(all, shown{text: above + strings.Repeat("\n", strings.Count(text[:inner[2]], "\n")) + text[inner[2]:inner[3]]})
+				body := text[inner[2]:inner[3]]
+				all = append(all, shown{text: above + strings.Repeat("\n", strings.Count(text[:inner[2]], "\n")) + body, fragment: body[0] != '#'})
 			}
 		}
 	}
@@ -68,21 +69,19 @@ func problemsOf(t *testing.T, name string, config shown) userdata.Findings {
 		input = userdata.Input{Image: userdata.Image{Landfall: []userdata.File{{Name: name, Data: input.UserData}}}}
 	}
 	_, findings := userdata.Load(t.Context(), input)
-	// A page may show on purpose what is risky, but not what is misspelled or has no effect.
-	return slices.DeleteFunc(findings, func(f userdata.Finding) bool {
-		return f.Severity == userdata.Warning && slices.Contains([]string{"overwrite", "kernel_name", "mount_option"}, f.Code)
-	})
+	return findings
 }
 
 func TestTheDocsTestSeesMistakes(t *testing.T) {
-	const page = "text\n```yaml\n#cloud-config\nhostnme: a\n```\n\n  ```yaml\n  landfall: {stepz: []}\n  ```\n```sh\ncat >a <<'EOF'\n#cloud-config\nruncmd: a\nEOF\n```\n"
+	const page = "text\n```yaml\n#cloud-config\nhostnme: a\n```\n\n  ```yaml\n  landfall: {stepz: []}\n  ```\n```sh\ncat >a <<'EOF'\n#cloud-config\nruncmd: a\nEOF\n" +
+		"cat >b <<EOF\nlandfall:\n  chekcs: []\nEOF\n```\n```\nlandfall: {deadline: soon}\n```\n"
 	var lines []int
 	for _, config := range configurations(page) {
 		for _, problem := range problemsOf(t, "page", config) {
 			lines = append(lines, problem.Line)
 		}
 	}
-	if !slices.Equal(lines, []int{4, 8, 13}) {
+	if !slices.Equal(lines, []int{4, 8, 13, 17, 21}) {
 		t.Errorf("mistakes were found on lines %v", lines)
 	}
 }

@@ -35,7 +35,7 @@ type Config struct {
 	ReportKeys
 	UnsupportedImageKeys
 
-	Landfall Landfall `key:"landfall" is:"vital" doc:"Volumes, steps, checks and the controller."`
+	Landfall Landfall `key:"landfall" is:"vital" doc:"The landfall key holds what cloud-config cannot say. Its lists merge with those of the image's settings by 'name'."`
 
 	_ struct{} `is:"ignored" key:"version,migrate,syslog_fix_perms,def_log_file"`
 	// These are dealt with before decoding, while the layers are merged.

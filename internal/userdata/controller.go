@@ -10,11 +10,11 @@ import (
 
 // Controller says where the node reports.
 type Controller struct {
-	Domain    string   `key:"domain" is:"line" doc:"Controllers are looked up at _landfall._tcp.DOMAIN."`
-	Addresses []string `key:"addresses" is:"line" doc:"host:port pairs, or URLs for WebSocket, to try when DNS gives nothing that answers."`
-	Token     string   `key:"token" is:"line" doc:"The join token."`
-	TokenFile string   `key:"token_file" is:"line" doc:"A file that holds the join token."`
-	Allow     []string `key:"allow" enum:"logs|drain|repair|exec|forward|config" default:"[logs, drain]" doc:"What a controller may do."`
+	Domain    string   `key:"domain" is:"line" doc:"The node finds its controllers in the SRV record _landfall._tcp.DOMAIN."`
+	Addresses []string `key:"addresses" is:"line" doc:"The node tries these when DNS gives nothing that answers. Each is 'host:port', or a URL for a tunnel over WebSocket."`
+	Token     string   `key:"token" is:"line" doc:"The node joins with this token, which 'landfall-controller token create' prints."`
+	TokenFile string   `key:"token_file" is:"line" doc:"In place of 'token', the token is read from this absolute path, and again whenever the file changes."`
+	Allow     []string `key:"allow" enum:"logs|drain|repair|exec|forward|config" default:"[logs, drain]" doc:"A controller may only do what is listed: read logs ('logs'), drain and resume ('drain'), retry and skip steps ('repair'), run commands and shells ('exec'), forward ports ('forward'), and set steps ('config'). Both 'exec' and 'config' amount to root on the node."`
 }
 
 // IsSet reports whether the node has a controller to look for.

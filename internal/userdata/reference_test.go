@@ -48,10 +48,11 @@ func TestReferenceIsCurrent(t *testing.T) {
 func writeSection(t *testing.T, page *strings.Builder, path string, section field) {
 	fmt.Fprintf(page, "\n## %s\n\n%s", path, reference.Markdown(section.doc))
 	page.WriteString(cmp.Or(map[reflect.Kind]string{
-		reflect.Slice: " It is a list, and each entry has these keys:",
-		reflect.Map:   " It maps each name to these keys:",
-	}[section.typ.Kind()], " It has these keys:") + "\n\n")
+		reflect.Slice: " Each entry of the list has these keys:",
+		reflect.Map:   " Under each name go these keys:",
+	}[section.typ.Kind()], " The keys are:") + "\n\n")
 	var inner fields
+	var links []string
 	for _, f := range keysUnder(section.typ) {
 		key := f.keys[0]
 		if f.doc == "" {
@@ -59,7 +60,7 @@ func writeSection(t *testing.T, page *strings.Builder, path string, section fiel
 		}
 		if keysUnder(f.typ) != nil {
 			inner = append(inner, f)
-			fmt.Fprintf(page, "- [`%s`](#%s)\n", key, strings.ReplaceAll(path, ".", "")+key)
+			links = append(links, fmt.Sprintf("[`%s`](#%s)", key, strings.ReplaceAll(path, ".", "")+key))
 			continue
 		}
 		facts := typeName(f.typ, f.enum)
@@ -69,6 +70,9 @@ func writeSection(t *testing.T, page *strings.Builder, path string, section fiel
 			facts += "; default `" + f.fallback + "`"
 		}
 		fmt.Fprintf(page, "- `%s` (%s): %s\n", key, facts, reference.Markdown(f.doc))
+	}
+	if links != nil {
+		fmt.Fprintf(page, "- %s: See below.\n", strings.Join(links, ", "))
 	}
 	for _, f := range inner {
 		writeSection(t, page, path+"."+f.keys[0], f)

@@ -61,10 +61,10 @@ func (r *Reporter) finish(d *decoder) {
 // Coder is the workspace whose startup log shows the boot.
 type Coder struct {
 	// URL is empty unless there is also a token.
-	URL       string `key:"url" is:"line" doc:"Coder's access URL."`
-	Token     string `key:"token" is:"line" doc:"The token of the workspace's coder_agent."`
-	TokenFile string `key:"token_file" is:"line" doc:"A file that holds that token."`
-	LogTail   bool   `key:"log_tail" doc:"Whether a failed step's last lines are sent too. They hold whatever the step printed."`
+	URL       string `key:"url" is:"line" doc:"The agent reports to Coder at this access URL."`
+	Token     string `key:"token" is:"line" doc:"The agent reports with this token, which is that of the workspace's coder_agent."`
+	TokenFile string `key:"token_file" is:"line" doc:"In place of 'token', the token is read from this file."`
+	LogTail   bool   `key:"log_tail" doc:"If true, a failed step's last lines are sent too. They hold whatever the step printed, apart from the tokens that Landfall knows."`
 }
 
 func (c *Coder) finish(d *decoder) {

@@ -11,9 +11,9 @@ import (
 
 // Secret is an entry of landfall.secrets. It has one of File and Command.
 type Secret struct {
-	Name    string  `key:"name" is:"required,vital" doc:"The name by which steps, checks and volumes ask for the secret."`
-	File    string  `key:"file" is:"vital,line" doc:"The absolute path of a file that holds the value, and that is waited for."`
-	Command Command `key:"command" is:"vital" doc:"A script or a list that prints the value, and that is run as root until it succeeds."`
+	Name    string  `key:"name" is:"required,vital" doc:"Steps, checks and volumes ask for the secret by this name."`
+	File    string  `key:"file" is:"vital,line" doc:"The value is the content of the file at this absolute path, which is waited for."`
+	Command Command `key:"command" is:"vital" doc:"The value is the output of this command, which runs as root until it succeeds."`
 }
 
 // FromController reports whether the secret has no source on the machine.

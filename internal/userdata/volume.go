@@ -10,19 +10,19 @@ import (
 
 // Volume is an entry of landfall.volumes.
 type Volume struct {
-	Name   string `key:"name" is:"required,vital" doc:"The name that steps and the status use."`
-	Device string `key:"device" is:"vital,line" doc:"A by-id name or path, serial, cloud volume id, /dev/GROUP/VOLUME, LABEL=, UUID= or PARTUUID=."`
+	Name   string `key:"name" is:"required,vital" doc:"Steps and the status call the volume by this name, which is unique and has no slash."`
+	Device string `key:"device" is:"vital,line" doc:"The disk is found by this id: a name in /dev/disk/by-id, a serial number, a cloud's volume id, /dev/GROUP/VOLUME, 'LABEL=', 'UUID=' or 'PARTUUID='. A name such as /dev/sdb is an error. 'agent disks' shows each disk's ids."`
 	// With Devices, Device is their list, for people to read.
-	Devices []string `key:"devices" is:"vital,line" doc:"In place of device: the ids of disks to stripe, or ephemeral for the platform's local disks."`
+	Devices []string `key:"devices" is:"vital,line" doc:"In place of 'device', up to 64 disks are striped as one RAID 0. The list '[ephemeral]' stands for the platform's local disks."`
 	// Path is absolute and clean.
-	Path     string   `key:"path" is:"required,vital,line" doc:"The mount point."`
-	Owner    string   `key:"owner" is:"vital,line" doc:"The user who owns a new filesystem."`
-	Format   string   `key:"format" is:"vital" enum:"ext4|xfs|btrfs|ext3|ext2|f2fs|vfat|exfat" doc:"The filesystem to make on a blank device. Without it, nothing is ever formatted."`
-	Options  []string `key:"options" is:"vital,commas,line" doc:"Mount options."`
-	Optional bool     `key:"optional" is:"vital" doc:"Whether the node can be ready without it."`
+	Path     string   `key:"path" is:"required,vital,line" doc:"The volume is mounted at this absolute path."`
+	Owner    string   `key:"owner" is:"vital,line" doc:"A new filesystem is given to this user, who is written as a name, a uid or 'UID:GID'."`
+	Format   string   `key:"format" is:"vital" enum:"ext4|xfs|btrfs|ext3|ext2|f2fs|vfat|exfat" doc:"A blank disk gets this filesystem. Without the key, nothing is ever formatted."`
+	Options  []string `key:"options" is:"vital,commas,line" doc:"The volume is mounted with these options, such as 'noatime'."`
+	Optional bool     `key:"optional" is:"vital" doc:"If true, the node can be ready without the volume."`
 	// OnOwnerMismatch is empty, "fail" or Chown.
-	OnOwnerMismatch string      `key:"on_owner_mismatch" is:"vital" enum:"fail|chown" doc:"What happens when a home, or the volume of owner, belongs to another uid: fail, which is the default for a home, or chown, which moves that uid's files over."`
-	Encrypt         *Encryption `key:"encrypt" is:"vital,bare" doc:"Where the key comes from. A blank device becomes LUKS2, and an existing LUKS volume is opened."`
+	OnOwnerMismatch string      `key:"on_owner_mismatch" is:"vital" enum:"fail|chown" doc:"If a home, or the volume of 'owner', belongs to another uid, 'fail' fails the volume and 'chown' gives that uid's files to the right user. By default a home fails, and any other volume gets a warning."`
+	Encrypt         *Encryption `key:"encrypt" is:"vital,bare" doc:"An encrypted volume is opened with LUKS, and a blank disk becomes LUKS2 if the volume has 'format'. Give exactly one source for the key. The key is used byte for byte, so a final newline counts, and is at most 8 MiB."`
 }
 
 // Chown is the OnOwnerMismatch that gives the old owner's files to the new one.
@@ -36,9 +36,9 @@ const maxDevices = 64
 
 // Encryption says where a volume's key comes from. Exactly one field is set.
 type Encryption struct {
-	Secret     string  `key:"secret" is:"vital,line" doc:"The name of the secret that is the key."`
-	KeyFile    string  `key:"key_file" is:"vital,line" doc:"A file that holds the key, byte for byte. It is waited for."`
-	KeyCommand Command `key:"key_command" is:"vital" doc:"A script or a list whose output is the key, byte for byte. It is run as root until it succeeds."`
+	Secret     string  `key:"secret" is:"vital,line" doc:"The key is the secret of this name."`
+	KeyFile    string  `key:"key_file" is:"vital,line" doc:"The key is the content of this file, which is waited for."`
+	KeyCommand Command `key:"key_command" is:"vital" doc:"The key is the output of this command. It runs as root until it succeeds, for at most 30 seconds each time."`
 }
 
 func (e *Encryption) finish(d *decoder) {
