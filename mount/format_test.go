@@ -29,7 +29,7 @@ func protected(t *testing.T, image *testimage.Image) *testimage.Image {
 	return d.image()
 }
 
-// TestDecisionTable has a row for each of the table in docs/volumes.md, and a
+// TestDecisionTable has a row for each of the table in docs/reference/volumes.md, and a
 // column for each consent: none, random, overwrite, and overwrite with caution.
 func TestDecisionTable(t *testing.T) {
 	get := func(name string) *testimage.Image { return testimage.Get(t, name) }

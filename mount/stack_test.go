@@ -28,7 +28,7 @@ func withIntent(image *testimage.Image) *testimage.Image {
 	return image.Put(probe.IntentOffset(image.Size), probe.Intent(newUUID()))
 }
 
-// TestLUKSDecisionTable has a row for each of the table in docs/volumes.md, and a
+// TestLUKSDecisionTable has a row for each of the table in docs/reference/volumes.md, and a
 // column each for no format, a format, and a format with random_is_blank.
 func TestLUKSDecisionTable(t *testing.T) {
 	get := func(name string) *testimage.Image { return testimage.Get(t, name) }

@@ -52,7 +52,7 @@ func TestAptAndDnfTrustTheSignedRepositoriesAlone(t *testing.T) {
 		Image: rig.Image{Provisioner: rig.Nothing, Packages: rhel.packages},
 		Files: map[string]string{
 			"/root/system.rpm": systemRPM(t, r),
-			// As docs/images.md has them.
+			// As docs/reference/images.md has them.
 			"/etc/apt/sources.list.d/landfall.list": "deb [signed-by=/etc/apt/keyrings/landfall.asc] " + url + "/apt ./\n",
 			"/etc/yum.repos.d/landfall.repo": "[landfall]\nname=Landfall\nbaseurl=" + url + "/rpm\ngpgcheck=1\nrepo_gpgcheck=1\n" +
 				"gpgkey=file:///etc/apt/keyrings/landfall.asc\n",

@@ -66,7 +66,7 @@ landfall:
 	// Confined tools have read their input, and been heard.
 	m.Want(`passwd -S ops | cut -d' ' -f2; echo $(($(cat /sys/class/block/vda1/size) > 4194304)); cat /var/tmp/step`, "P\n1\ndev")
 	m.Want("stat -c %C /home/dev/.ssh/authorized_keys /etc/ssh/ssh_host_ed25519_key | cut -d: -f3", "ssh_home_t\nsshd_key_t")
-	// .landfall keeps the label that it inherits, as docs/images.md says.
+	// .landfall keeps the label that it inherits, as docs/reference/images.md says.
 	m.Want(`restorecon -Rnv -e /home/dev/.landfall /home /var/www /var/lib/cloud /var/lib/landfall /var/log/landfall \
 		/etc/ssh /etc/sudoers.d /etc/systemd/network /etc/hostname /etc/hosts /etc/localtime /etc/passwd /etc/shadow /etc/fstab`, "")
 }
