@@ -12,6 +12,7 @@ import (
 
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -45,7 +46,7 @@ func Run(ctx context.Context, options Options) error {
 	d := newDaemon(ctx, m, manager, daemonFiles{host.RunDir + "/boot.json", host.StateDir + "/config.json", host.LogDir}, log)
 	l := &loader{
 		daemon: d, machine: m, systemd: manager, options: options, rsa: modules.NewRSASearch(),
-		turn: make(chan struct{}, 1), networkChanged: make(chan struct{}, 1),
+		turn: make(chan struct{}, 1), networkChanged: make(chan struct{}, 1), remoteSecrets: uplink.NewSecrets(),
 	}
 	l.turn <- struct{}{}
 	d.api.apply = l.apply

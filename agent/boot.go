@@ -20,7 +20,7 @@ type bootMachine interface {
 	// NetworkFollowsServices reports whether the network's service starts only after basic.target.
 	NetworkFollowsServices() bool
 	PlannedShutdown(context.Context) (systemd.Shutdown, bool)
-	TryCheck(context.Context, userdata.Check) error
+	TryCheck(context.Context, userdata.Check, bootstrap.Secrets) error
 	HostKeys() []string
 	// PowerOn returns the uptime at which the machine started.
 	PowerOn() time.Duration
@@ -72,7 +72,9 @@ func (b *boot) do(ctx context.Context, planned graph.Node) {
 	case modules.VolumeNode:
 		b.watchVolume(ctx, s, node)
 	case modules.CheckNode:
-		watchCheck(ctx, b.tracker, node, func(ctx context.Context) error { return b.machine.TryCheck(ctx, node.Check) })
+		watchCheck(ctx, b.tracker, node, b.checkTrier(node))
+	case modules.SecretNode:
+		b.fetchSecret(ctx, s, node)
 	case modules.WaitNode:
 		b.reachMilestone(ctx, s, node)
 	}

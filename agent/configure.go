@@ -120,6 +120,8 @@ func (c *configurator) publish(s *setup, asked bool, journalProblem cause) []Cha
 			}
 		case n.Milestone == modules.Ready:
 			n.Digest = fmt.Sprint(c.generation, c.digest)
+		case n.Kind == modules.SecretNode:
+			n.Digest += fmt.Sprint(c.generation) // another setup may have another controller
 		case n.Kind != modules.CheckNode:
 			n.Digest = fmt.Sprint(c.generation) // so that another setup's volumes are gone through again
 		}

@@ -129,7 +129,7 @@ func (d *drainer) release(ctx, early context.Context, force, again bool) (code s
 		d.steps.stopOthers(early, nil)
 	}
 	if s != nil && booted && !again {
-		err := d.steps.tearDown(early, func(name string) { d.progress("running step " + name) })
+		err := d.steps.tearDown(early, d.progress)
 		if err != nil && !force && d.allMounted(s.mounts) {
 			return "teardown_failed", fmt.Errorf("%w; nothing was unmounted; fix that and drain again, or use --force", err)
 		}

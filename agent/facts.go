@@ -86,12 +86,20 @@ func (f *facts) status() Status {
 		switch n := &f.nodes[i]; n.Kind {
 		case modules.StepNode:
 			waits := f.stepWait(i)
-			current.Steps, current.Warnings = append(current.Steps, n.step.line(waits)), append(current.Warnings, n.step.warnings()...)
+			line := n.step.line(waits)
+			if why, since := f.secretWait(n); why.isSet() {
+				line.Condition = status.Condition{}.Become(line.State, why.Code, why.Reason, since)
+			}
+			current.Steps, current.Warnings = append(current.Steps, line), append(current.Warnings, n.step.warnings()...)
 			if waits.Code == "volume_waiting" {
 				current.Warnings = append(current.Warnings, status.Warning{Code: "step_set_aside", Message: "step " + n.Name + " " + waits.Reason})
 			}
 		case modules.CheckNode:
-			current.Checks = append(current.Checks, n.check)
+			line := n.check
+			if why, since := f.secretWait(n); why.isSet() && line.State == status.Pending {
+				line.Condition = status.Condition{}.Become(line.State, why.Code, why.Reason, since)
+			}
+			current.Checks = append(current.Checks, line)
 		case modules.VolumeNode:
 			if n.wait.isSet() {
 				current.Warnings = append(current.Warnings, status.Warning{Code: n.wait.Code, Message: n.wait.Reason})

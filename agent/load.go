@@ -13,7 +13,9 @@ import (
 	"github.com/landfall-agent/landfall/internal/modules"
 	"github.com/landfall-agent/landfall/internal/platform"
 	"github.com/landfall-agent/landfall/internal/retry"
+	"github.com/landfall-agent/landfall/internal/secrets"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/internal/volumes"
 	"github.com/landfall-agent/landfall/systemd"
@@ -38,6 +40,9 @@ type loader struct {
 	turn chan struct{}
 	// networkChanged wakes the tunnel.
 	networkChanged chan struct{}
+	// These outlast a configuration, as the tunnel may.
+	remoteSecrets *uplink.Secrets
+	seen          secrets.Seen
 }
 
 // configuration is what was read from the image and the platform.
@@ -211,9 +216,10 @@ func (l *loader) setUp(c *configuration, applied bool) *setup {
 		t.warnOfCloudInitFiles(cloudinit.Begin(instance, c.config, c.off))
 	}
 
+	c.secrets = l.supply(c)
 	mounts := volumes.New(volumes.Options{
 		Config: c.config, Instance: instance, InstanceID: instance.ID, ConfigValid: !c.problem.isSet() && !c.unconfigured, Provisioned: c.byCloudInit || applied || c.off != "",
-		StateDir: host.VolumesDir, Journal: d.steps, Systemd: l.systemd, Warn: scope.warn, Withdraw: scope.withdraw,
+		StateDir: host.VolumesDir, Journal: d.steps, Secrets: c.secrets, Systemd: l.systemd, Warn: scope.warn, Withdraw: scope.withdraw,
 		Beat:   func() { d.watchdog.heartbeat(volumesLoop) },
 		Report: func(lines []status.Volume) { t.reportVolumes(c.setup, lines) },
 	})

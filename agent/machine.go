@@ -10,6 +10,7 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/check"
 	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/durable"
@@ -51,8 +52,8 @@ func (linuxMachine) PlannedShutdown(ctx context.Context) (systemd.Shutdown, bool
 	return systemd.PlannedShutdown(ctx)
 }
 
-func (m linuxMachine) TryCheck(ctx context.Context, c userdata.Check) error {
-	return check.Try(ctx, c, m.systemd)
+func (m linuxMachine) TryCheck(ctx context.Context, c userdata.Check, secrets bootstrap.Secrets) error {
+	return check.Try(ctx, c, secrets, m.systemd)
 }
 
 // IsMounted takes a path that cannot be examined for a mount whose disk has failed.

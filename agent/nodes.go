@@ -14,9 +14,10 @@ import (
 type nodeState struct {
 	*modules.Node
 	// state is that of a volume or a milestone. A step's and a check's follow from their own.
-	state graph.State
-	step  stepState
-	check status.Check
+	state  graph.State
+	step   stepState
+	check  status.Check
+	secret secretState
 	// wait is what it is doing or waiting for, where its kind does not say.
 	wait cause
 	span graph.Span
@@ -126,11 +127,12 @@ func (f *facts) resurvey(now time.Duration) {
 	// Nothing is begun only to be cut short.
 	ending := f.pendingShutdown().isSet()
 	rebootAsked := slices.ContainsFunc(f.nodes, func(n nodeState) bool { return n.step.Reboot })
+	f.dropSpentSecrets()
 	before := f.survey
 	f.survey = f.boot.Survey(func(i int) graph.State {
 		n := &f.nodes[i]
 		state := f.stateOf(n)
-		if state == graph.Due && (n.Kind == modules.StepNode || n.Milestone == modules.Ready) && (ending || rebootAsked && !n.step.Reboot) {
+		if state == graph.Due && (n.Kind == modules.StepNode || n.Kind == modules.SecretNode || n.Milestone == modules.Ready) && (ending || rebootAsked && !n.step.Reboot) {
 			return graph.Held
 		}
 		if over := state == graph.Done || state == graph.Ended; over && n.span.Start > 0 && (n.span.End == 0 || before != nil && before.State(i) != state) {
@@ -142,7 +144,7 @@ func (f *facts) resurvey(now time.Duration) {
 
 func (f *facts) stateOf(n *nodeState) graph.State {
 	switch {
-	case f.missingVolumeOf(n) != "":
+	case f.missingVolumeOf(n) != "", n.Kind == modules.SecretNode && !f.wantsSecret(n.Node):
 		return graph.Done
 	case n.Kind == modules.StepNode:
 		return n.step.graphState()

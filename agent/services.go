@@ -129,7 +129,7 @@ func (l *loader) keepTunnel(ctx context.Context, c *configuration) {
 		Domain: settings.Domain, Addresses: settings.Addresses, Token: settings.Token, TokenFile: settings.TokenFile,
 		Allow: settings.Allow, StateDir: host.IdentityDir, InstanceID: c.env.Instance.ID, Node: remoteNode{d.api, d.configurator}, Wake: l.networkChanged, Log: d.log,
 		Report:   func(link status.Controller) { t.update(func(f *facts) { f.controller = link }) },
-		Welcomed: t.welcomed,
+		Welcomed: t.welcomed, Secrets: l.remoteSecrets,
 		Prove: func(ctx context.Context, key, challenge []byte) (string, error) {
 			return platform.Prove(ctx, c.platform, c.env.Instance.Platform, platform.Binding{Key: key, Challenge: challenge})
 		},

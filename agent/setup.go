@@ -6,6 +6,7 @@ import (
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/secrets"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -37,6 +38,7 @@ type setup struct {
 	warnings *warningList
 
 	mounts        volumeManager
+	secrets       secrets.Supply
 	runner        bootstrap.Config
 	syncSpareKeys func(context.Context) error
 	// services run beside the boot.

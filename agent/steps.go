@@ -145,7 +145,7 @@ func (s *stepTable) run(ctx context.Context, node *modules.Node, ended func(refu
 	})
 	s.turn.Unlock()
 
-	ended(runner.Run(ctx, step.Step).Due && ctx.Err() == nil)
+	ended(runner.Run(ctx, s.tracker.withSecrets(node)).Due && ctx.Err() == nil)
 
 	s.turn.Lock()
 	defer s.turn.Unlock()

@@ -9,7 +9,7 @@ import (
 
 // tearDown runs every teardown step, whatever became of the one before, and returns
 // the first failure. They have no records, and so run without the machine's journal too.
-func (s *stepTable) tearDown(ctx context.Context, begin func(name string)) (first error) {
+func (s *stepTable) tearDown(ctx context.Context, progress func(doing string)) (first error) {
 	known := s.tracker.read()
 	config, steps := known.setup.runner, known.boot.Teardown
 	config.StateDir, config.Report = config.RunDir, s.note
@@ -23,8 +23,12 @@ func (s *stepTable) tearDown(ctx context.Context, begin func(name string)) (firs
 			f.teardown = append(f.teardown, pendingStep(step.Name))
 		}
 	})
-	for _, step := range steps {
-		begin(step.Name)
+	for i, step := range steps {
+		step = withTeardownSecrets(ctx, step, known.setup.secrets, known.boot.TeardownVariables(i), func(reason string) {
+			progress("step " + step.Name + " is " + reason)
+			s.note(step.Name, bootstrap.Result{State: bootstrap.Pending, Code: "secret_waiting", Reason: reason})
+		})
+		progress("running step " + step.Name)
 		limited, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 		if ctx.Err() != nil {
 			cancel(fmt.Errorf("%w, as no time was left for it", bootstrap.ErrStopped))

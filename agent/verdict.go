@@ -152,10 +152,10 @@ func listed(names []string) string {
 // joined has the code of the first cause, and the reasons of all.
 func joined(all []cause) (one cause) {
 	for i, c := range all {
-		switch {
-		case i == 0:
+		switch i {
+		case 0:
 			one = c
-		case i == mostNamed:
+		case mostNamed:
 			one.Reason += "; and more"
 			return one
 		default:

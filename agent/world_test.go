@@ -359,8 +359,8 @@ func (w *world) Finish(failures []string) error {
 	return nil
 }
 
-func (w *world) TryCheck(_ context.Context, c userdata.Check) error {
-	if w.isHeld(c.Name) {
+func (w *world) TryCheck(_ context.Context, c userdata.Check, secrets bootstrap.Secrets) error {
+	if w.isHeld(c.Name) || w.isHeld(c.Name+" with "+strings.Join(secrets.Env, " ")) {
 		return errors.New("connection refused")
 	}
 	return nil

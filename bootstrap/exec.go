@@ -120,6 +120,18 @@ func (t *Task) await(ctx context.Context, j job) error {
 	defer bell.Close()
 	defer context.AfterFunc(ctx, func() { _ = bell.Close() })()
 	if !j.taken() {
+		secrets, err := t.secrets(ctx)
+		if err != nil {
+			return err
+		}
+		// An earlier Runner may have left the FIFO, which the supervisor then reads.
+		if _, err := os.Stat(j.file(secretsFile)); err == nil || len(secrets.Env)+len(secrets.Masked) > 0 {
+			offer, err := j.offer(secrets)
+			if err != nil {
+				return fmt.Errorf("cannot hand the command its secrets: %w", err)
+			}
+			defer offer.Close()
+		}
 		if err := t.startUnit(ctx, j); err != nil {
 			return err
 		}

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/host/command"
+	"github.com/landfall-agent/landfall/internal/mask"
 )
 
 // CodeBaked is the code of a step that is done because the image has its work.
@@ -32,14 +34,20 @@ func ImageHas(stateDir string, step Step) (bool, error) {
 
 // execChild is Exec under Config.NoUnits.
 func (t *Task) execChild(ctx context.Context, c Command) error {
-	process, output, err := command.Spec{Argv: c.Argv, Script: c.Script, Env: c.Env, Dir: c.Dir, User: c.User}.Start(ctx)
+	secrets, err := t.secrets(ctx)
+	if err != nil {
+		return err
+	}
+	process, output, err := command.Spec{Argv: c.Argv, Script: c.Script, Env: slices.Concat(c.Env, secrets.Env), Dir: c.Dir, User: c.User}.Start(ctx)
 	if err != nil {
 		return err
 	}
 	defer output.Close()
 	defer context.AfterFunc(ctx, func() { _ = syscall.Kill(-process.Pid, syscall.SIGKILL) })()
 	var state *os.ProcessState
-	host.CopyWhile(t.log, output, func() { state, err = process.Wait() })
+	masked := mask.NewWriter(t.log, secrets.Masked)
+	host.CopyWhile(masked, output, func() { state, err = process.Wait() })
+	_ = masked.Flush() // no log fails
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot wait for the command: %w", err)

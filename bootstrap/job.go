@@ -36,6 +36,8 @@ const (
 type job struct {
 	dir   string
 	order order
+	// secrets is known only to the supervisor that has taken the job.
+	secrets Secrets
 }
 
 type order struct {
@@ -114,6 +116,9 @@ func (j *job) take() (*os.File, error) {
 	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if err == nil {
 		err = json.NewDecoder(file).Decode(&j.order)
+	}
+	if err == nil {
+		j.secrets, err = j.collect()
 	}
 	if err == nil {
 		err = os.Rename(j.file(orderFile), j.file(takenFile))

@@ -67,6 +67,8 @@ type Step struct {
 	// CommandsOnly says that Run writes nothing but through Task.Exec, so that the
 	// flush after each command serves for the step too.
 	CommandsOnly bool
+	// Secrets, if set, is called before each command starts, and not for one that is picked up.
+	Secrets func(ctx context.Context, t *Task) (Secrets, error)
 	// Run does the work. If the process or the machine dies meanwhile, Run is
 	// entered again: see Task.Resumed. What its errors say is shown to everyone.
 	Run func(ctx context.Context, t *Task) error

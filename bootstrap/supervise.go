@@ -7,11 +7,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/mask"
 	"github.com/landfall-agent/landfall/internal/steplog"
 )
 
@@ -35,9 +37,11 @@ func (j job) run(ctx context.Context, signals <-chan os.Signal) error {
 	}
 	defer claim.Close()
 
-	process, output, err := j.order.Command.Start(ctx)
+	spec := j.order.Command
+	spec.Env = slices.Concat(spec.Env, j.secrets.Env)
+	process, output, err := spec.Start(ctx)
 	if err != nil {
-		return j.publish(ctx, outcome{Problem: err.Error()})
+		return j.publish(ctx, outcome{Problem: mask.Text(err.Error(), j.secrets.Masked)})
 	}
 	defer output.Close()
 	defer func() { _ = process.Release() }()
@@ -48,7 +52,9 @@ func (j job) run(ctx context.Context, signals <-chan os.Signal) error {
 	}
 
 	var status syscall.WaitStatus
-	host.CopyWhile(untilWithdrawn{j, logs}, output, func() { status, err = reapUntil(process.Pid) })
+	masked := mask.NewWriter(untilWithdrawn{j, logs}, j.secrets.Masked)
+	host.CopyWhile(masked, output, func() { status, err = reapUntil(process.Pid) })
+	_ = masked.Flush() // no log fails
 	result := outcome{Stopped: toldToStop(signals)}
 	switch {
 	case err != nil:
@@ -63,7 +69,9 @@ func (j job) run(ctx context.Context, signals <-chan os.Signal) error {
 	} else {
 		err = j.publish(ctx, result)
 	}
-	host.CopyWhile(logs, output, func() { _, _ = reapUntil(0) }) // no child has pid 0: this ends with the last one
+	masked.Redirect(logs)                                          // the job is about to be removed, which withdraws nothing
+	host.CopyWhile(masked, output, func() { _, _ = reapUntil(0) }) // no child has pid 0: this ends with the last one
+	_ = masked.Flush()
 	return err
 }
 

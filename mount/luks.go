@@ -125,8 +125,12 @@ func (s Stack) openLUKS(ctx context.Context, l *locked, d blockdev.Device, found
 	if d.ReadOnly() {
 		argv = append(argv, "--readonly")
 	}
-	if _, err := runTool(key, []*os.File{l.file}, append(argv, d.Path, s.Name)...); err != nil {
-		return mapping, found, openError(d.Path, err)
+	err = s.tryKeys(d.Path, key, func(key string) error {
+		_, err := runTool(key, []*os.File{l.file}, slices.Concat(argv, []string{d.Path, s.Name})...)
+		return err
+	})
+	if err != nil {
+		return mapping, found, err
 	}
 	mapping, isOpen := mappingOn(d)
 	if !isOpen {
@@ -135,11 +139,28 @@ func (s Stack) openLUKS(ctx context.Context, l *locked, d blockdev.Device, found
 	return mapping, found, nil
 }
 
+// tryKeys calls open with each form of a key, until cryptsetup does not call one wrong.
+func (s Stack) tryKeys(path, key string, open func(key string) error) error {
+	const wrongKey = 2
+	keys, hint := []string{key}, "it is used byte for byte, so a newline at its end counts"
+	if bare := strings.TrimRight(key, "\r\n"); s.AnyLineEnd && bare != "" {
+		others := slices.DeleteFunc([]string{bare, bare + "\n", bare + "\r\n"}, func(other string) bool { return other == key })
+		keys, hint = append(keys, others...), "supply the one that it was encrypted with"
+	}
+	for _, key := range keys {
+		err := open(key)
+		if err == nil {
+			return nil
+		} else if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != wrongKey {
+			return openError(path, err)
+		}
+	}
+	return failure(KeyRejected, "the key is wrong for %s, and nothing was changed; %s", path, hint)
+}
+
 func openError(path string, err error) error {
-	const wrongKey, noMemory = 2, 3
+	const noMemory = 3
 	switch exit, _ := errors.AsType[*exec.ExitError](err); {
-	case exit != nil && exit.ExitCode() == wrongKey:
-		return failure(KeyRejected, "the key is wrong for %s, and nothing was changed; it is used byte for byte, so a newline at its end counts", path)
 	case exit != nil && (exit.ExitCode() == noMemory || exit.ExitCode() < 0):
 		return failure(OpenFailed, "deriving the key of %s may need more memory than this machine has; on a larger one, "+
 			"run `cryptsetup luksConvertKey --pbkdf-memory %d`: %v", path, kdfKibibytes, err)

@@ -22,6 +22,9 @@ type Stack struct {
 	Scratch bool
 	// Key, if set, asks for LUKS. It is called only when a key is needed.
 	Key func(context.Context) (string, error)
+	// AnyLineEnd lets a key open a volume although it has gained or lost a newline at its
+	// end since, as in a move from one store to another. A new volume gets the key as it is.
+	AnyLineEnd bool
 	// Format is the filesystem to make if every layer is blank. Without it, no layer is made.
 	Format string
 	// Consent's Overwrite is ignored.

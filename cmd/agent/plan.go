@@ -113,7 +113,9 @@ func planEntries(loaded *loadedUserData) []planEntry {
 func volumeSummary(volume volumes.Volume) string {
 	text := "mount " + volume.Device + " at " + volume.Path
 	if volume.Encrypt != nil {
-		text += ", encrypted"
+		if text += ", encrypted"; volume.Encrypt.Secret != "" {
+			text += " with secret " + volume.Encrypt.Secret
+		}
 	}
 	if volume.Format != "" {
 		text += ", as " + volume.Format + " if blank"

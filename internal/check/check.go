@@ -13,8 +13,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/host/command"
+	"github.com/landfall-agent/landfall/internal/mask"
 	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/internal/steplog"
 	"github.com/landfall-agent/landfall/internal/userdata"
@@ -62,7 +64,7 @@ type Failure struct {
 }
 
 // Try tests a check once. Any error is a *Failure.
-func Try(ctx context.Context, c userdata.Check, manager *systemd.Manager) error {
+func Try(ctx context.Context, c userdata.Check, secrets bootstrap.Secrets, manager *systemd.Manager) error {
 	limit := cmp.Or(c.Timeout, defaultTimeout)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -76,7 +78,7 @@ func Try(ctx context.Context, c userdata.Check, manager *systemd.Manager) error 
 	case c.Unit != "":
 		err = active(ctx, manager, c.Unit)
 	default:
-		output, err = run(ctx, command.Spec{Argv: c.Run.Argv, Script: c.Run.Script, User: c.User})
+		output, err = run(ctx, command.Spec{Argv: c.Run.Argv, Script: c.Run.Script, User: c.User, Env: secrets.Env}, secrets.Masked)
 	}
 	if err == nil {
 		return nil
@@ -116,7 +118,7 @@ func connect(ctx context.Context, address string) error {
 	return conn.Close()
 }
 
-func run(ctx context.Context, spec command.Spec) ([]string, error) {
+func run(ctx context.Context, spec command.Spec, values []string) ([]string, error) {
 	process, output, err := spec.Start(ctx)
 	if err != nil {
 		return nil, err
@@ -126,7 +128,9 @@ func run(ctx context.Context, spec command.Spec) ([]string, error) {
 
 	var printed steplog.TailBuffer
 	var state *os.ProcessState
-	host.CopyWhile(&printed, output, func() { state, err = process.Wait() })
+	masked := mask.NewWriter(&printed, values)
+	host.CopyWhile(masked, output, func() { state, err = process.Wait() })
+	_ = masked.Flush() // a TailBuffer takes every write
 	if err == nil && !state.Success() {
 		return printed.Tail(), errors.New(state.String())
 	}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -38,14 +39,14 @@ func TestTry(t *testing.T) {
 		{userdata.Check{Run: userdata.Command{Argv: []string{"true"}}}, "<nil>"},
 		{userdata.Check{Run: userdata.Command{Script: "sleep 600"}, Timeout: 50 * time.Millisecond}, "no answer within 50ms"},
 	} {
-		if got := fmt.Sprint(Try(t.Context(), test.check, nil)); got != test.want {
+		if got := fmt.Sprint(Try(t.Context(), test.check, bootstrap.Secrets{}, nil)); got != test.want {
 			t.Errorf("%+v: %s, want %s", test.check, got, test.want)
 		}
 	}
 }
 
 func TestAFailingCommandKeepsItsLastLines(t *testing.T) {
-	err := Try(t.Context(), userdata.Check{Run: userdata.Command{Script: "seq 100000; echo refused >&2; exit 2"}}, nil)
+	err := Try(t.Context(), userdata.Check{Run: userdata.Command{Script: "seq 100000; echo refused >&2; exit 2"}}, bootstrap.Secrets{}, nil)
 	failure, ok := errors.AsType[*Failure](err)
 	if !ok || len(failure.Output) != 10 || failure.Output[8] != "100000" || failure.Output[9] != "refused" {
 		t.Errorf("got %#v", err)
@@ -71,4 +72,12 @@ func TestWatchForgivesOneFailureOfACheckThatHasPassed(t *testing.T) {
 			t.Errorf("reports = %s", reports)
 		}
 	})
+}
+
+func TestACheckGetsItsSecretsAndShowsNone(t *testing.T) {
+	secrets := bootstrap.Secrets{Env: []string{"TOKEN=open-sesame"}, Masked: []string{"open-sesame"}}
+	err := Try(t.Context(), userdata.Check{Run: userdata.Command{Script: `echo "bad token $TOKEN"; exit 1`}}, secrets, nil)
+	if failure, ok := errors.AsType[*Failure](err); !ok || fmt.Sprint(failure.Output) != "[bad token [redacted]]" {
+		t.Errorf("got %#v", err)
+	}
 }

@@ -126,6 +126,8 @@ func (b *bakePlanner) addImageSteps(boot *Boot) {
 		case step.Per != bootstrap.PerImage || step.Name == PackagesStep || isSource(module.Module{Name: name}):
 		case !step.Own && !step.Script && name != "locale" && name != "timezone":
 			left[step.Name] = "it belongs to an instance"
+		case boot.hasSecrets(step.Name):
+			left[step.Name] = "it has secrets, which an image must not hold"
 		case texts[step.Name] != step.Text:
 			left[step.Name] = "a template fills it in for each instance"
 		case b.Has(step.Step):

@@ -19,6 +19,8 @@ const (
 	StepNode   Kind = "step"
 	VolumeNode Kind = "volume"
 	CheckNode  Kind = "check"
+	// SecretNode gets one secret for one step or check.
+	SecretNode Kind = "secret"
 	// WaitNode is a Milestone.
 	WaitNode Kind = "wait"
 )
@@ -37,6 +39,9 @@ type Node struct {
 	Step      Step
 	Check     userdata.Check
 	Milestone Milestone
+	// Variables is the secrets of a step or a check, and Use is set for a SecretNode.
+	Variables Variables
+	Use       SecretUse
 }
 
 // Boot is all that a configuration comes to. Its last node is its goal.
@@ -95,6 +100,7 @@ func (b *Boot) Labels(nodes []int) (labels []string) {
 			labels = append(labels, userdata.AfterCloudConfig)
 		case n.Kind == StepNode:
 			labels = append(labels, n.Label)
+		case n.Kind == SecretNode: // it waits for the same
 		case n.Kind == VolumeNode:
 			implied = append(implied, "volume "+n.Label)
 		default:

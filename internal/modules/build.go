@@ -216,7 +216,7 @@ func (b *builder) addOwnSteps() {
 				n.Locks = append(n.Locks, lineLock)
 			}
 		}
-		b.add(n)
+		b.addWithSecrets(n, entry.Secrets)
 	}
 }
 
@@ -256,7 +256,7 @@ func (b *builder) addChecks() []string {
 	for _, check := range b.Landfall.Checks {
 		n := Node{Kind: CheckNode, Label: check.Name, Check: check}
 		n.Name, n.Needs, n.Digest = "check/"+check.Name, needs[:1:1], module.Fingerprint(check)
-		b.add(n)
+		b.addWithSecrets(n, check.Secrets)
 		needs = append(needs, n.Name)
 	}
 	return needs

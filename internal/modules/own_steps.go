@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules/module"
@@ -49,6 +50,9 @@ func ownStep(entry userdata.Step, all []volumes.Volume) Step {
 			},
 		},
 	}
+	if len(entry.Secrets) > 0 { // their names, and never their values
+		step.Text += fmt.Sprintf(" %q", entry.Secrets)
+	}
 	if i := slices.IndexFunc(all, func(v volumes.Volume) bool { return v.Name == entry.Volume }); i >= 0 {
 		step.VolumePath = all[i].Path
 	}
@@ -71,6 +75,9 @@ func ownSummary(entry userdata.Step) string {
 	}
 	if entry.User != "" {
 		text += " as " + entry.User
+	}
+	if names := secretNames(entry.Secrets); len(names) > 0 {
+		text += " with secret " + strings.Join(names, " and secret ")
 	}
 	return text
 }

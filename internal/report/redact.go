@@ -1,8 +1,9 @@
 package report
 
 import (
-	"strings"
+	"slices"
 
+	"github.com/landfall-agent/landfall/internal/mask"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
 
@@ -17,10 +18,5 @@ func redact(text string, config *userdata.Config) string {
 	for _, r := range config.Reporting {
 		secrets = append(secrets, r.ConsumerSecret, r.TokenSecret)
 	}
-	for _, secret := range secrets {
-		if len(secret) >= shortestSecret {
-			text = strings.ReplaceAll(text, secret, "[redacted]")
-		}
-	}
-	return text
+	return mask.Text(text, slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortestSecret }))
 }

@@ -51,7 +51,7 @@ func (f File) Write(p []byte) (int, error) {
 		file, err = os.OpenFile(string(f), appendFlags, 0o600)
 	}
 	if err != nil {
-		return len(p), nil //nolint:nilerr // see above
+		return len(p), nil
 	}
 	defer file.Close()
 	var size int64

@@ -89,7 +89,7 @@ func (t transfer) entry(ctx context.Context, parent *os.File, path string, mount
 func (t transfer) path(name string) error {
 	fd, err := unix.Open(name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // what cannot be reached was never written
+		return nil // what cannot be reached was never written
 	}
 	defer unix.Close(fd)
 	return t.one(fd)

@@ -107,20 +107,21 @@ func (m *Manager) noteBootVolumes() {
 func (m *Manager) leaveFormer() {
 	ofThisBoot := m.bootVolumes()
 	for _, r := range m.state.except(m.volumes) {
-		if m.complete && slices.Contains(ofThisBoot, r.Path) {
+		switch {
+		case m.complete && slices.Contains(ofThisBoot, r.Path):
 			// What runs now was started with the volume, and would write to the root disk without it.
 			if m.system.isMounted(r.Path) {
 				m.warn(codeRemoved, "the configuration no longer has volume %s; %s stays mounted until a drain or a reboot", r.Name, r.Path)
 			} else if r.Guarded {
 				m.warn(codeRemoved, "the configuration no longer has volume %s; %s stays unwritable until a reboot", r.Name, r.Path)
 			}
-		} else if m.complete {
+		case m.complete:
 			if m.system.forget(r) == nil {
 				m.save(func(s *stored) {
 					s.Volumes = slices.DeleteFunc(s.Volumes, func(other record) bool { return other.Path == r.Path })
 				})
 			}
-		} else if r.Guarded && !m.system.isMounted(r.Path) {
+		case r.Guarded && !m.system.isMounted(r.Path):
 			m.warn(codeGuardKept, "volume %s is not mounted, because the user-data cannot be used; %s stays unwritable until that is fixed", r.Name, r.Path)
 		}
 	}

@@ -63,7 +63,7 @@ func (w *worker) lackBehind(err error) *lack {
 		return w.foreignLack()
 	case failure == nil:
 		return nil
-	case failure.Driver != "", failure.Program == keyProgram:
+	case failure.Driver != "", failure.Program == keyProgram, failure.Code == codeKeyMissing && w.cloudConfigWritesKey():
 		return &lack{}
 	case failure.Program != "": // which may have been installed since
 		return &lack{supplied: func() bool { return w.system.hasTool(failure.Program) }}

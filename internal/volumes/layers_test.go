@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/retry"
+	"github.com/landfall-agent/landfall/internal/secrets"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/mount"
@@ -44,7 +45,7 @@ func TestALateKeyIsWaitedForAndAWrongOneFails(t *testing.T) {
 func TestAKeyIsReadByteForByteAndNeverQuoted(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.WriteFile(dir+"/big", nil, 0o600))
-	check(t, os.Truncate(dir+"/big", keyLimit+1))
+	check(t, os.Truncate(dir+"/big", secrets.Limit+1))
 	script := func(text string) userdata.Encryption {
 		return userdata.Encryption{KeyCommand: userdata.Command{Script: text}}
 	}
@@ -58,7 +59,7 @@ func TestAKeyIsReadByteForByteAndNeverQuoted(t *testing.T) {
 		says string
 	}{
 		{script(`printf ' sesame\0\n\n'`), " sesame\x00\n\n", "", ""},
-		{script("tr '\\0' ' ' </proc/$$/cmdline # sesame"), "sh -e /proc/self/fd/3 ", "", ""},
+		{script("tr '\\0' ' ' </proc/$$/cmdline # sesame"), "/bin/sh -e /dev/fd/3 ", "", ""},
 		{argv("printf", "%s", "$a b"), "$a b", "", ""},
 		{script("echo sesame; echo sesame >&2; (exit 7); echo more"), "", codeKeyMissing, "exit status 7"},
 		{argv("sesame"), "", codeKeyMissing, "cannot be started"},
@@ -66,7 +67,7 @@ func TestAKeyIsReadByteForByteAndNeverQuoted(t *testing.T) {
 		{userdata.Encryption{KeyFile: dir + "/big"}, "", mount.KeyRejected, "over 8 MiB"},
 		{userdata.Encryption{}, "", codeKeyMissing, "cannot be used"},
 	} {
-		key, err := readKey(t.Context(), c.from)
+		key, err := readKey(t.Context(), new(Manager).keySource(&c.from))
 		if text := fmt.Sprint(err); key != c.key || codeOf(err) != c.code || !strings.Contains(text, c.says) || strings.Contains(text, "sesame") {
 			t.Errorf("%+v: got %q, %v", c.from, key, err)
 		}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/secrets"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/mount"
@@ -47,6 +48,7 @@ type Options struct {
 		Note(name string) (string, error)
 		SetNote(name, text string) error
 	}
+	Secrets secrets.Supply
 	Systemd *systemd.Manager
 	Report  func([]status.Volume)
 	// Warn gets each warning once, and Withdraw gets it again if its cause goes.

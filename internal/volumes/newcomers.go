@@ -56,7 +56,8 @@ func newNewcomers(m *Manager, passwd []user.User) *newcomers {
 func (n *newcomers) lock() {
 	n.mutex.Lock()
 	if !n.loaded {
-		made, err := n.state.Users, error(nil)
+		made := n.state.Users
+		var err error
 		n.noted, err = n.manager.note(newcomersNote)
 		n.loaded, n.state.Users = err == nil, nil
 		_ = json.Unmarshal([]byte(n.noted), &n.state) // without it, no uid changes

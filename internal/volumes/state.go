@@ -45,13 +45,15 @@ type record struct {
 	// LUKS is the UUID of the header. A key_command is not kept: it may hold the key.
 	LUKS    string `json:"luks,omitempty"`
 	KeyFile string `json:"key_file,omitempty"`
+	// KeySecret names a key that comes from the controller.
+	KeySecret string `json:"key_secret,omitempty"`
 }
 
 // volume returns the volume as it was last mounted, without its format.
 func (r record) volume() Volume {
 	v := Volume{Name: r.Name, Path: r.Path, Required: r.Guarded, Device: r.Device, Devices: r.Devices, OnDisk: true, Options: r.Options}
 	if r.LUKS != "" {
-		v.Encrypt = &userdata.Encryption{KeyFile: r.KeyFile}
+		v.Encrypt = &userdata.Encryption{KeyFile: r.KeyFile, Secret: r.KeySecret}
 	}
 	return v
 }

@@ -46,6 +46,11 @@ type worker struct {
 	hadJournal bool
 	// scarce is what the volume is running out of.
 	scarce string
+	// keyWanted is set if the last try asked for a key from the controller, and delivered is that for the next.
+	keyWanted bool
+	delivered *string
+	// keyAsked is when the controller was first asked.
+	keyAsked time.Time
 }
 
 func (m *Manager) keepMounted(ctx context.Context, v *volume) {
@@ -72,11 +77,18 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 			return err
 		})
 		w.release()
+		keyWanted := w.keyWanted
+		w.keyWanted, w.delivered = false, nil
 		took := time.Since(began)
 		if ctx.Err() != nil || err == nil {
 			return ctx.Err() == nil
 		}
 		code := codeOf(err)
+		if keyWanted && code == codeKeyMissing {
+			w.update(func() { w.tried = true })
+			w.awaitKey(ctx, false)
+			continue
+		}
 		first := w.holds(func() bool { return !w.tried })
 		early := first && (code == mount.NotFound || code == mount.Busy) && !coldplugged
 		if early {
@@ -94,12 +106,16 @@ func (w *worker) mountWhenReady(ctx context.Context) bool {
 		if lacking && w.holds(func() bool { return w.accountsExist }) {
 			w.newcomers.review()
 		}
-		if missing != nil && (missing.supplied != nil || code == mount.MountFailed) || lacking && !w.OnDisk {
+		switch {
+		case missing != nil && (missing.supplied != nil || code == mount.MountFailed) || lacking && !w.OnDisk:
 			w.awaitSupply(ctx, missing)
-		} else if code == mount.NoFilesystem || code == mount.UnknownContent {
+		case code == mount.NoFilesystem || code == mount.UnknownContent:
 			w.awaitContent(ctx, restAfter(took), func() { pace.pause(ctx, code, early) })
-		} else {
+		default:
 			pace.pause(ctx, code, early)
+		}
+		if keyWanted && (code == mount.KeyRejected || code == mount.OpenFailed || code == mount.FormatFailed) {
+			w.awaitKey(ctx, true)
 		}
 	}
 	return false
@@ -219,6 +235,9 @@ func (w *worker) mountDisk(ctx context.Context) error {
 	stack, err := w.stack(w.Volume)
 	if err != nil {
 		return err
+	}
+	if stack.Key != nil {
+		stack.Key = w.key
 	}
 	for _, id := range stack.Devices {
 		if err := w.setups.before(ctx, id); err != nil {
@@ -346,9 +365,10 @@ func (w *worker) recordMount() {
 		r := s.record(w.Path)
 		r.Name, r.Device, r.UUID, r.Hidden = w.Name, w.Device, w.disk.UUID, w.disk.Hidden
 		r.Type, r.Options = w.disk.Type, w.Options
-		r.Devices, r.LUKS, r.KeyFile = w.Devices, w.opened.LUKS, ""
-		if w.Encrypt != nil {
-			r.KeyFile = w.Encrypt.KeyFile
+		from := w.keySource(w.Encrypt)
+		r.Devices, r.LUKS, r.KeyFile, r.KeySecret = w.Devices, w.opened.LUKS, from.File, ""
+		if isRemote(from) {
+			r.KeySecret = from.Name
 		}
 	})
 	if w.inFstab && !w.early {

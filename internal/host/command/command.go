@@ -31,6 +31,8 @@ type Spec struct {
 	// one that begins with "~/", is taken from the home.
 	Dir  string `json:"dir,omitempty"`
 	User string `json:"user,omitempty"`
+	// DropErrors keeps the standard error out of the output.
+	DropErrors bool `json:"-"`
 }
 
 // Start starts the command in a session of its own, with no standard input and
@@ -52,18 +54,21 @@ func (s Spec) Start(ctx context.Context) (process *os.Process, output *os.File, 
 		attributes.Dir = "/" // a system account may have no home
 	}
 
-	input, err := os.Open(os.DevNull)
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer input.Close()
+	defer null.Close()
 	output, sink, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
 	}
 	defer sink.Close()
 	_ = sink.Chown(who.UID, who.GID) // so that it can open /dev/stdout
-	attributes.Files = []*os.File{input, sink, sink}
+	attributes.Files = []*os.File{null, sink, sink}
+	if s.DropErrors {
+		attributes.Files[2] = null
+	}
 
 	if process, err = s.spawn(attributes); err != nil {
 		return nil, nil, errors.Join(err, output.Close())
