@@ -1,6 +1,6 @@
 // Package tunnel owns what both ends of a tunnel must agree on: the token, whom
 // TLS trusts, the frames and their messages, and the multiplexer's settings.
-// docs/protocol.md describes it on the wire.
+// docs/reference/protocol.md describes it on the wire.
 package tunnel
 
 import (

@@ -226,7 +226,7 @@ paths:
       operationId: openStream
       summary: Open a WebSocket for logs, exec, shell or forward
       description: |
-        Its binary messages carry the frames that docs/protocol.md describes. The client's first frame is the
+        Its binary messages carry the frames that docs/reference/protocol.md describes. The client's first frame is the
         request, with `op` and its fields, and the first answer accepts or refuses it. The stream ends with a
         problem if the token expires or is revoked.
       parameters:
@@ -454,7 +454,7 @@ paths:
     get:
       operationId: openTunnel
       summary: Open a node's tunnel over WebSocket
-      description: The node's credentials are in the TLS inside; see docs/protocol.md.
+      description: The node's credentials are in the TLS inside; see docs/reference/protocol.md.
       security: []
       responses:
         "101": {description: The WebSocket is open.}
