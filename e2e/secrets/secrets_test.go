@@ -54,7 +54,11 @@ func TestASecretReachesItsCommandsAndNothingElse(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	c := r.Controller()
-	m := r.Boot(rig.Spec{UserData: fmt.Sprintf(`#cloud-config
+	deb, err := os.ReadFile(r.Deb("0.0.2"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := r.Boot(rig.Spec{Files: map[string]string{"/root/new.deb": string(deb)}, UserData: fmt.Sprintf(`#cloud-config
 users: [dev]
 landfall:
   controller: {addresses: [%q], token: %s, allow: [logs, drain, repair]}
@@ -92,8 +96,11 @@ landfall:
 	m.Want("cat /tmp/got", "q7xK9 it's|-----BEGIN-----\nq7xK9-one\nq7xK9-two|q7xK9-made|")
 	wantNoTrace(t, r, m, c)
 
-	// The command goes on, and is masked, without the daemon that started it.
-	m.Must("systemctl kill --kill-whom=main -s KILL landfall; systemctl restart landfall; touch /tmp/go")
+	// The command goes on, and is masked, through a kill and an upgrade.
+	m.Must("systemctl kill --kill-whom=main -s KILL landfall; dpkg -i /root/new.deb")
+	m.WaitFor("test $(journalctl -u landfall | grep -c 'Started landfall.service') -ge 2")
+	m.WaitStatus("the step to be picked up", func(s status.Status) bool { return s.Reason == "running step login" })
+	m.Must("touch /tmp/go")
 	wantIn(t, c.Run("wait", "web").Output(), "login", "split [redacted].")
 	m.Must("touch /tmp/later")
 	m.WaitFor(`agent logs login | grep -F 'daemon [redacted].'`)
@@ -161,4 +168,20 @@ landfall:
 	if !opens("a key of my own") {
 		t.Error("the key that was added from a backup does not open the volume")
 	}
+}
+
+func TestARehearsalMakesUpTheControllersSecrets(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	file := filepath.Join(t.TempDir(), "user-data")
+	err := os.WriteFile(file, fmt.Appendf(nil, `#cloud-config
+landfall:
+  controller: {addresses: [%q], token: unused}
+  steps: [{name: login, secrets: {TOKEN: registry}, run: 'test "$TOKEN" = stand-in-for-registry'}]
+`, r.FreeAddress()), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantIn(t, r.Must(r.Binary("agent"), "try", file, "--root", r.BaseDir(""), "--json"), "secret_stand_in")
+	wantIn(t, r.Must(r.Binary("agent"), "plan", file), "run a script with secret registry")
 }

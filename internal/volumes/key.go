@@ -82,6 +82,9 @@ func (w *worker) key(ctx context.Context) (key string, err error) {
 	switch w.keyWanted = isRemote(from); {
 	case !w.keyWanted:
 		key, err = readKey(ctx, from)
+		if failure, ok := errors.AsType[*mount.Error](err); ok && failure.Code == codeKeyMissing {
+			failure.Message += w.circleHint(from)
+		}
 	case w.delivered == nil:
 		err = keyMissing(from, notAskedYet)
 	case strings.TrimSpace(*w.delivered) == "":
@@ -129,8 +132,12 @@ func (w *worker) awaitKey(ctx context.Context, quiet bool) {
 	}
 }
 
-// cloudConfigWritesKey reports whether the file of the volume's secret is one that only a
-// late part of cloud-config mentions, which then must not wait for the volume.
+func mentions(c userdata.Command, text string) bool {
+	return strings.Contains(c.Script+strings.Join(c.Argv, " "), text)
+}
+
+// cloudConfigWritesKey reports whether a late part of cloud-config mentions the file of the
+// volume's secret, and so must not wait for the volume.
 func (w *worker) cloudConfigWritesKey() bool {
 	from, config := w.keySource(w.Encrypt), w.options.Config
 	if from.Name == "" || from.File == "" {
@@ -138,7 +145,19 @@ func (w *worker) cloudConfigWritesKey() bool {
 	}
 	return slices.ContainsFunc(config.WriteFiles, func(f userdata.WriteFile) bool { return f.Defer && f.Path == from.File }) ||
 		slices.ContainsFunc(config.Scripts, func(s userdata.Script) bool { return strings.Contains(s.Content, from.File) }) ||
-		slices.ContainsFunc(config.RunCmd, func(c userdata.Command) bool {
-			return strings.Contains(c.Script+strings.Join(c.Argv, " "), from.File)
-		})
+		slices.ContainsFunc(config.RunCmd, func(c userdata.Command) bool { return mentions(c, from.File) })
+}
+
+// circleHint names a step that seems meant to supply a key, but itself waits for the volume.
+func (w *worker) circleHint(from userdata.Secret) string {
+	needed := from.File
+	if len(from.Command.Argv) > 0 {
+		needed = from.Command.Argv[0]
+	}
+	for _, step := range w.options.Config.Landfall.Steps {
+		if w.Required && needed != "" && step.Per != userdata.PerImage && mentions(step.Run, needed) {
+			return "; if step " + step.Name + " is to supply that, move its work to runcmd, since steps wait for this volume"
+		}
+	}
+	return ""
 }
