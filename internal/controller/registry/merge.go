@@ -17,6 +17,7 @@ type configLists struct {
 		Steps    []yaml.Node `yaml:"steps,omitempty"`
 		Checks   []yaml.Node `yaml:"checks,omitempty"`
 		Teardown []yaml.Node `yaml:"teardown,omitempty"`
+		Secrets  []yaml.Node `yaml:"secrets,omitempty"`
 	} `yaml:"landfall"`
 }
 
@@ -36,6 +37,7 @@ func mergeConfigs(group, own string) (string, error) {
 	}
 	into, from := &merged.Landfall, added.Landfall
 	into.Steps, into.Checks, into.Teardown = mergeByName(into.Steps, from.Steps), mergeByName(into.Checks, from.Checks), mergeByName(into.Teardown, from.Teardown)
+	into.Secrets = mergeByName(into.Secrets, from.Secrets)
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
