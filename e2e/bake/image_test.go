@@ -27,7 +27,9 @@ func vendorsImage(t *testing.T, r *rig.Rig, filesystem string) string {
 		truncate -s 500M part; mkfs.$3 -q part; mount -o loop part root
 		cp -a "$2/." root; mkdir -p root/boot
 		printf 'LABEL=BOOT /boot ext4 defaults 0 2\nLABEL=ESP /boot/efi vfat defaults 0 2\n' >root/etc/fstab
-		: >root/etc/apt/sources.list; echo "$4" >root/etc/ssh/ssh_host_rsa_key
+		: >root/etc/apt/sources.list; cd root/etc/ssh
+		# Between files that stay, a key leaves a gap too small for a trim.
+		for i in rsa 1 2 3 4 5 6 7 8; do echo "$4" >ssh_host_${i}_key; echo kept >kept_$i; sync ssh_host_${i}_key kept_$i; done; cd -
 		umount root; dd if=part of=in.img bs=1M seek=73 conv=notrunc,sparse status=none; rm -r esp part root`, "sh", dir, r.BaseDir(""), filesystem, oldHostKey)
 	return dir + "/in.img"
 }

@@ -14,6 +14,61 @@ import (
 	"github.com/landfall-agent/landfall/internal/host"
 )
 
+// wipeUpTo is the size from which a file leaves gaps that a trim is sure to clear.
+const wipeUpTo = 1 << 20
+
+// wipeReplaced zeroes the small files of target that an overlay's upper layer removes or
+// replaces. A trim passes over gaps that are smaller than a block of the host's.
+func wipeReplaced(upper, target string) error {
+	err := filepath.WalkDir(upper, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || path == upper {
+			return err
+		}
+		old := target + strings.TrimPrefix(path, upper)
+		info, err := os.Lstat(old)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			err = nil
+		case err != nil, entry.IsDir() && info.IsDir() && !isOpaque(path):
+			return err
+		default:
+			err = filepath.WalkDir(old, wipeIfSmall)
+		}
+		if err == nil && entry.IsDir() {
+			return fs.SkipDir
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// The kernel never writes the pages of a file that has gone.
+	return syncFilesystem(target)
+}
+
+func wipeIfSmall(path string, entry fs.DirEntry, err error) error {
+	if err != nil || !entry.Type().IsRegular() {
+		return err
+	}
+	info, err := entry.Info()
+	if err != nil || info.Size() > wipeUpTo || info.Sys().(*syscall.Stat_t).Nlink > 1 {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(make([]byte, info.Size()))
+	return errors.Join(err, file.Close())
+}
+
+// isOpaque reports whether a directory of an upper layer hides the one beneath it.
+func isOpaque(path string) bool {
+	value := make([]byte, 1)
+	_, _ = unix.Lgetxattr(path, "trusted.overlay.opaque", value) // most have none
+	return value[0] == 'y'
+}
+
 // applyRemovals removes from target whatever an overlay's upper layer has removed, or has
 // as another kind of file, and leaves that layer an ordinary tree. It goes from the top
 // down, so no symlink of target's is ever followed.
@@ -30,12 +85,11 @@ func applyRemovals(upper, target string) error {
 		if info.Mode()&fs.ModeCharDevice != 0 && info.Sys().(*syscall.Stat_t).Rdev == 0 { // a whiteout
 			return errors.Join(os.RemoveAll(old), os.Remove(path))
 		}
-		value := make([]byte, 1)
-		_, _ = unix.Lgetxattr(path, "trusted.overlay.opaque", value)
+		opaque := isOpaque(path)
 		for _, name := range []string{"opaque", "origin", "impure", "uuid", "nlink", "protattr"} {
 			_ = unix.Lremovexattr(path, "trusted.overlay."+name) // most files have none
 		}
-		if oldInfo, err := os.Lstat(old); err == nil && path != upper && (value[0] == 'y' || entry.IsDir() != oldInfo.IsDir()) {
+		if oldInfo, err := os.Lstat(old); err == nil && path != upper && (opaque || entry.IsDir() != oldInfo.IsDir()) {
 			return os.RemoveAll(old)
 		}
 		return nil
@@ -57,7 +111,11 @@ func copyTree(ctx context.Context, from, to string) error {
 		}
 		return err
 	}
-	dir, err := os.Open(to)
+	return syncFilesystem(to)
+}
+
+func syncFilesystem(path string) error {
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -159,6 +159,12 @@ func (s *Stage) Commit(ctx context.Context, last string) error {
 		var held [][2]string
 		for i, point := range s.mounts {
 			upper, aside := layerDir(i)+"/upper", layerDir(i)+"/last"
+			// Not in a directory, which a failure would leave with files of zeros.
+			if s.image != nil {
+				if err := wipeReplaced(upper, imageDir+point); err != nil {
+					return err
+				}
+			}
 			if err := applyRemovals(upper, imageDir+point); err != nil {
 				return err
 			}
