@@ -6,6 +6,12 @@
 # prepare: printf '[Service]\nType=oneshot\nExecStart=wg up %%i\n[Install]\nWantedBy=multi-user.target\n' >/usr/lib/systemd/system/wg-quick@.service
 # shows: root: wg up wg0
 # shows: file: /etc/wireguard/wg0.conf 600
+# differs: Ubuntu Pro
+# - order: 5 pro attach --no-auto-enable TOKEN
+# - order: 6 pro enable --assume-yes --format json esm-infra
+# + order: 5 pro api u.pro.attach.auto.should_auto_attach.v1
+# + order: 6 pro attach --no-auto-enable TOKEN
+# + order: 7 pro enable --assume-yes --format json esm-infra
 # shows: pro attach --no-auto-enable TOKEN
 cloud_config_modules: [wireguard, ubuntu_pro]
 users: [ada]
