@@ -84,8 +84,12 @@ func TestPackagesAreDownloadedWhileTheHomeIsLate(t *testing.T) {
 	mirror := &privateMirror{client: r.HTTPClient(), released: make(chan struct{}), served: map[string]int{}}
 	mirror.upstream = r.Publish(rig.Package{Name: "one"}, rig.Package{Name: "two++"}, rig.Package{Name: "damaged"})
 	home := r.Disk("home", 64*rig.MiB).Format("ext4")
+	newer, err := os.ReadFile(r.Deb("0.0.2"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	// As in Debian's cloud images, the cache is gone and the mirrors are in a file.
-	m := r.Boot(rig.Spec{Prepare: "rm -rf /var/cache/apt/* /etc/apt/sources.list", UserData: fmt.Sprintf(`#cloud-config
+	m := r.Boot(rig.Spec{Prepare: "rm -rf /var/cache/apt/* /etc/apt/sources.list", Files: map[string]string{"/newer.deb": string(newer)}, UserData: fmt.Sprintf(`#cloud-config
 users: [{name: dev}]
 mounts: [[/dev/disk/by-id/%s, /home/dev]]
 write_files:
@@ -103,6 +107,12 @@ packages: [one, two++, damaged]
 	}
 	m.Must("systemctl restart landfall.service")
 	mirror.awaitRequests(r, 6)
+	m.Must("agent drain")
+	m.Want("pgrep -c -f '^/usr/lib/apt/methods/' || true", "0")
+	m.Must("agent resume")
+	mirror.awaitRequests(r, 9)
+	m.Must("dpkg --install /newer.deb")
+	mirror.awaitRequests(r, 12)
 	close(mirror.released)
 	s := m.WaitStatus("the download to end", func(s status.Status) bool { return rig.StepOf(s, downloadStep).State == status.Done })
 	if s.State != status.Starting || s.Code != "volume_waiting" {
