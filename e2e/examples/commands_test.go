@@ -12,7 +12,9 @@ var (
 	call       = regexp.MustCompile(`(?m)(?:^|[;&|(]|\$ |\bsudo (?:-u \S+ )?|\w=\S* ) *(?:[\w./]*/)?((?:agent|landfall-controller) [^;&|()#\n]*)`)
 	quoted     = regexp.MustCompile(`'[^']*'|"[^"]*"`)
 	flagInText = regexp.MustCompile(`^\[?(--?[a-z][\w-]*)`)
-	flagInRow  = regexp.MustCompile("(?m)(?:^\\| |`, )`(--?[\\w-]+)")
+	// describing matches a command's usage line, and the start of the item for a flag of its own.
+	describing = regexp.MustCompile("(?m)^`(?:agent|landfall-controller) .*`$|^- `-.*?`: ")
+	flagName   = regexp.MustCompile(`\B--?[a-z][\w-]*`)
 	plainWord  = regexp.MustCompile(`^[a-z][a-z-]*$`)
 )
 
@@ -27,8 +29,9 @@ func readCommandTable(t *testing.T) commandTable {
 		program, _, _ := strings.Cut(name, " ")
 		table[name] = append([]string{"-h", "--help", "--version"}, table[program]...)
 		table[program+" help"], table[program+" completion"] = nil, nil
-		for _, match := range flagInRow.FindAllStringSubmatch(text, -1) {
-			table[name] = append(table[name], match[1])
+		text, _, _ = strings.Cut(text, "Several commands share")
+		for _, line := range describing.FindAllString(text, -1) {
+			table[name] = append(table[name], flagName.FindAllString(line, -1)...)
 		}
 		_, internal, _ := strings.Cut(text, "only for Landfall's own")
 		for _, span := range codeSpan.FindAllString(internal, -1) {
@@ -101,11 +104,11 @@ func TestCommandsInTheDocsExist(t *testing.T) {
 
 func TestTheCommandTestSeesMistakes(t *testing.T) {
 	const page = "The agent waits. `agent stats`, `agent logs -f STEP` and `agent drain\n[--forse]`.\n```sh\n" +
-		"$ sudo agent status --wait && agent retry --all\n" +
+		"$ sudo agent status --wait && agent retry --json\n" +
 		"T=$(landfall-controller --data state token create \\\n  --node a --tll 1h)\n" +
 		"landfall-controller exec web -- agent seal --now\nlandfall-controller exec web -- ls --all\nlandfall-controller token make\n```\n"
 	want := []string{
-		"agent retry --all", "landfall-controller token create --tll", "agent seal --now", "landfall-controller token make",
+		"agent retry --json", "landfall-controller token create --tll", "agent seal --now", "landfall-controller token make",
 		"agent stats", "agent drain --forse",
 	}
 	if got := readCommandTable(t).mistakes(page); !slices.Equal(got, want) {

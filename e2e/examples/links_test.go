@@ -16,12 +16,16 @@ var (
 	codeSpan  = regexp.MustCompile("`[^`]+`")
 	link      = regexp.MustCompile(`(?m)\]\(([^)\s]+)[^)]*\)|^\[[^\]]+\]: +(\S+)`)
 	heading   = regexp.MustCompile(`(?m)^#+ +(.+?) *$`)
+	named     = regexp.MustCompile(`<a name="([^"]+)">`)
 	notInSlug = regexp.MustCompile(`\]\([^)]*\)|[^\pL\pN_ -]`)
 	docsPath  = regexp.MustCompile(`(?:[^\w/]|\.\./)(docs/[\w/.-]+\.(?:md|json)(?:#[\w-]+)?)`)
 )
 
-// anchors returns those of a page's headings, as GitHub makes them.
+// anchors returns those that a page names, and those of its headings, as GitHub makes them.
 func anchors(page string) (all []string) {
+	for _, match := range named.FindAllStringSubmatch(page, -1) {
+		all = append(all, match[1])
+	}
 	seen := map[string]int{}
 	for _, match := range heading.FindAllStringSubmatch(fenced.ReplaceAllString(page, ""), -1) {
 		slug := strings.ReplaceAll(strings.ToLower(notInSlug.ReplaceAllString(match[1], "")), " ", "-")

@@ -39,7 +39,7 @@ func Read(t *testing.T, path string) string {
 
 // literal matches what plain text has that Markdown should show as code: code, a quoted
 // command or word, a flag, a path, or a name with underscores or under landfall.
-var literal = regexp.MustCompile("`[^`]+`" + `|"(?:agent|landfall-controller|make|systemctl) [^"]+"|\B'[^']+'\B|\B--[a-z][a-z0-9-]*(?: /\B)?|\B/[a-zA-Z/.-]*\w|\blandfall\.[\w.]*\w|\b[\w.]*_[\w.]*\w`)
+var literal = regexp.MustCompile("`[^`]+`" + `|"(?:agent|landfall-controller|make|systemctl) [^"]+"|\B'[^']+'\B|\B--[a-z][a-z0-9-]*(?: /\B)?|\B/[a-zA-Z/.-]*\w|\blandfall\.[\w.]*\w|\b(?:[A-Z]+-)?[\w.]*_[\w.]*\w`)
 
 // Markdown turns plain text into Markdown that reads the same.
 func Markdown(text string) string {
