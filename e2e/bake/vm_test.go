@@ -8,9 +8,11 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 func TestBakedQcow2Boots(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	repo := newMirror(t, r, program("toolbox"))

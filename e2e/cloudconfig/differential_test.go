@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // A case is a file of user-data, whose comments direct the test:
@@ -36,6 +37,12 @@ func (c testCase) directives(prefix string) []string {
 	return values
 }
 
+// everyRun has a case for each family of modules. The others are long.
+var everyRun = []string{
+	"apt-sources.yaml", "ca-certs.yaml", "chpasswd.yaml", "default-user.yaml", "fqdn.yaml", "frequencies.yaml", "multipart.mime",
+	"packages.yaml", "rhel.yaml", "runcmd-fails.yaml", "ubuntu-tools.yaml", "users.yaml", "write-files.yaml",
+}
+
 func TestSameMachineAsCloudInit(t *testing.T) { compareCases(t, "testdata/cases") }
 
 // compareCases runs the cases in dir, on images that have packages as well.
@@ -47,6 +54,9 @@ func compareCases(t *testing.T, dir string, packages ...string) {
 	docs := readFile(t, "../../docs/reference/cloud-config.md")
 	for _, file := range files {
 		t.Run(file.Name(), func(t *testing.T) {
+			if !slices.Contains(everyRun, file.Name()) {
+				need.Long(t)
+			}
 			t.Parallel()
 			w := newWorld(t)
 			c := testCase(w.placeholders.Replace(readFile(t, filepath.Join(dir, file.Name()))))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // throttle sets how many bytes a second a VM's disk takes; 0 is no limit.
@@ -30,6 +31,7 @@ func throttle(t *testing.T, m *rig.Machine, d *rig.Disk, bytes int) {
 }
 
 func TestAHungOptionalDiskIsNamedAndHoldsNoStep(t *testing.T) {
+	need.Long(t)
 	r := rig.New(t)
 	cache := r.Disk("cache", 64*rig.MiB).Format("ext4")
 	cache.Bus = rig.Virtio

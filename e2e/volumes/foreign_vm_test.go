@@ -7,10 +7,12 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 // Containers can neither swap nor serve NFS. The machine is its own file server.
 func TestSwapAndNFSLastThroughAReboot(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	r := rig.New(t)
 	swap := r.Disk("swap", 64*rig.MiB)

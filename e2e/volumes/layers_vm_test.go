@@ -14,6 +14,7 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 const secret = "open-sesame-4711"
@@ -105,6 +106,7 @@ func (l layered) boot(disks []string, files map[string]string, userData string) 
 }
 
 func TestTheNextMachineFinishesLayersAfterAPowerCutAtEachStage(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	const names = "cut-intents1 cut-intents2 cut-half1 cut-half2 cut-array1 cut-array2 cut-keyless cut-luks cut-open cut-mkfs"
 	l, disks := newLayered(t, names), strings.Fields(names)
@@ -136,6 +138,7 @@ func TestTheNextMachineFinishesLayersAfterAPowerCutAtEachStage(t *testing.T) {
 }
 
 func TestLayersAreOpenedGrownClosedAndFoundByTheNextMachine(t *testing.T) {
+	need.Long(t)
 	t.Parallel()
 	l := newLayered(t, "both1 both2 local1 local2 local3 old plain spare")
 	r, disks := l.r, l.disks

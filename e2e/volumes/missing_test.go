@@ -155,7 +155,9 @@ mounts:
   - ["late:/", /late, share, "_netdev,x-systemd.after=cloud-final.service"]
 runcmd: ["findmnt -rno TARGET | grep -e ^/slow -e ^/broken -e ^/late >/root/seen"]
 `})
-	m.WaitStatus("the wait for the share", func(s status.Status) bool { return s.Reason == "waiting for volume slow" })
+	m.WaitStatus("the wait for the share", func(s status.Status) bool {
+		return s.Reason == "waiting for volume slow; waiting for volume slow-inner"
+	})
 	m.Must("systemctl is-active ssh.service; test ! -e /root/seen; touch /run/answer")
 	wantWarning(t, m.WaitSettled(status.Ready), "volume_not_mounted", "volume broken, which is not required")
 	m.Want("cat /root/seen", "/slow\n/slow/inner")

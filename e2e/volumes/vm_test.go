@@ -11,9 +11,11 @@ import (
 
 	"github.com/landfall-agent/landfall/e2e/internal/rig"
 	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
 func TestRealBusesHotPlugAndGrowth(t *testing.T) {
+	need.Long(t)
 	const openStack = "0b3c1a52-77de-4f0a-9c55-2e1d8e6f4a90"
 	r := rig.New(t)
 	home := r.Disk("home", 64*rig.MiB)
