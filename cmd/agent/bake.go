@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"syscall"
@@ -35,7 +36,8 @@ succeeds. With --root / it is done on this very machine, which must be a builder
 mean to turn into an image. It needs root.`,
 		Example: "  agent bake user-data.yaml --image debian-13.qcow2 --output workspace.qcow2 --package landfall.deb --size 20G\n" +
 			"  agent bake user-data.yaml --root /mnt/image\n  agent bake user-data.yaml --root / && poweroff",
-		Args: cobra.ExactArgs(1),
+		Args:    cobra.ExactArgs(1),
+		PreRunE: checkBakeFlags,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if flags.Name, flags.UserData, err = readUserDataArgument(command, args[0]); err != nil {
 				return err
@@ -65,11 +67,20 @@ mean to turn into an image. It needs root.`,
 	command.Flags().StringVar(&flags.Package, "package", "", "install Landfall from this deb or rpm `file` first, as an image without Landfall needs")
 	command.Flags().BoolVar(&flags.AllKeys, "all-keys", false, "remove every authorized SSH key, not only the platform's")
 	command.Flags().BoolVar(&flags.force, "force", false, "bake the running machine although it is still being provisioned")
-	command.MarkFlagsOneRequired("root", "image")
-	command.MarkFlagsRequiredTogether("image", "output")
-	command.MarkFlagsMutuallyExclusive("root", "image")
-	command.MarkFlagsMutuallyExclusive("root", "size")
 	return command
+}
+
+func checkBakeFlags(command *cobra.Command, args []string) error {
+	given := command.Flags().Changed
+	switch err := checkRootOrImage(command, args); {
+	case err != nil:
+		return err
+	case given("image") && !given("output"):
+		return errors.New("--image is never changed, so name the file to write with --output")
+	case given("root") && (given("output") || given("size")):
+		return errors.New("--output and --size go with --image; a directory given as --root is baked in place")
+	}
+	return nil
 }
 
 // bake returns what it has baked.
@@ -93,6 +104,8 @@ func (f bakeFlags) bake(ctx context.Context, isImage bool) (_ string, err error)
 	}
 	dir, err := rootDirectory(f.root)
 	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", fmt.Errorf("--root: there is no directory %s", f.root)
 	case err != nil:
 		return "", err
 	case f.root != "/" && isOwnRoot(dir):

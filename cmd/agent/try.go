@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -35,10 +36,11 @@ unless asked, and never joins a controller. It needs root.
 
 The exit code is that of "agent status", or 130 after Ctrl-C.`,
 		Example: "  agent try user-data.yaml --root /var/lib/machines/debian\n" +
-			"  agent try user-data.yaml --image debian-13.raw --network --shell",
-		Args: cobra.ExactArgs(1),
+			"  agent try user-data.yaml --image debian-13.qcow2 --network --shell",
+		Args:    cobra.ExactArgs(1),
+		PreRunE: checkRootOrImage,
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if flags.UserData, err = os.ReadFile(args[0]); err != nil {
+			if _, flags.UserData, err = readUserDataArgument(command, args[0]); err != nil {
 				return err
 			}
 			if os.Geteuid() != 0 {
@@ -49,14 +51,30 @@ The exit code is that of "agent status", or 130 after Ctrl-C.`,
 		},
 	}
 	command.Flags().StringVar(&flags.Root, "root", "", "boot the root filesystem in this `directory`, which must have systemd")
-	command.Flags().StringVar(&flags.Image, "image", "", "boot the root filesystem of this raw disk image `file`, with or without partitions")
+	command.Flags().StringVar(&flags.Image, "image", "", "boot the root filesystem of this raw or qcow2 image `file`, with or without partitions")
 	command.Flags().BoolVar(&flags.Network, "network", false, "share the host's network, as packages and downloads need; the container cannot change its settings, and runs no sshd")
 	command.Flags().BoolVar(&flags.shell, "shell", false, "open a shell in the container once the boot has settled")
 	command.Flags().BoolVar(&flags.asJSON, "json", false, "print the status as JSON")
 	command.Flags().DurationVar(&flags.timeout, "timeout", 0, "stop waiting after this long (default: at landfall.deadline)")
-	command.MarkFlagsOneRequired("root", "image")
-	command.MarkFlagsMutuallyExclusive("root", "image")
 	return command
+}
+
+func checkRootOrImage(command *cobra.Command, _ []string) error {
+	if given := command.Flags().Changed; given("root") == given("image") {
+		return errors.New("give either --root with a directory, or --image with a disk image")
+	}
+	// What is missing or unreadable is reported by whoever opens it.
+	for flag, wantsDirectory := range map[string]bool{"root": true, "image": false} {
+		path := command.Flag(flag).Value.String()
+		switch info, _ := os.Stat(path); {
+		case info == nil || info.IsDir() == wantsDirectory:
+		case wantsDirectory:
+			return fmt.Errorf("%s is not a directory; give a disk image with --image", path)
+		default:
+			return fmt.Errorf("%s is a directory; give it with --root", path)
+		}
+	}
+	return nil
 }
 
 func try(command *cobra.Command, flags tryFlags) (err error) {

@@ -54,7 +54,7 @@ func TestBootSkipsWhatIsBakedAndRunsTheRest(t *testing.T) {
 	const untouched = "cat /etc/passwd /etc/shadow /etc/issue; readlink /etc/resolv.conf; ls /etc/sudoers.d /usr/local/sbin /tmp"
 	before := image.Offline(untouched)
 
-	wantIn(t, image.Bake(userData), "go: done in", "named is left to the boot", "removed the ssh identity", "editor.service is enabled, but", "baked /")
+	wantIn(t, image.Bake(userData), "go: done in", "named is left to the boot", "are left to the boot: greeting\n", "removed the ssh identity", "editor.service is enabled, but", "baked /")
 	if after := image.Offline(untouched); after != before {
 		t.Errorf("the image had\n%s\nand has\n%s", before, after)
 	}

@@ -161,14 +161,14 @@ func TestTryHasNoNetworkUnlessAskedAndNoneOfTheHostsDisks(t *testing.T) {
 		agent disks --json; mknod /dev/theirs b %s; ip link set lo mtu 9000`, url, hostDisk)
 
 	p, _ := try(t, r, userData, shell, "--root", r.BaseDir(""), "--shell")
-	wantResult(t, p.Wait(), 0, "at inside", "unreachable\n[]", "/dev/theirs: Operation not permitted")
+	wantResult(t, p.Wait(), 0, "give --network", "at inside", "unreachable\n[]", "/dev/theirs: Operation not permitted")
 
 	p, _ = try(t, r, userData, shell, "--root", r.BaseDir(""), "--shell", "--network")
 	wantResult(t, p.Wait(), 0, "served\n[]", "RTNETLINK answers: Operation not permitted")
 	wantResult(t, controller.Run("status", "real"), status.ExitOther, "expected")
 }
 
-func TestTryBootsARawImageAndLeavesItAsItWas(t *testing.T) {
+func TestTryBootsAnImageAndLeavesItAsItWas(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	image := filepath.Join(t.TempDir(), "disk.raw")
@@ -185,7 +185,14 @@ func TestTryBootsARawImageAndLeavesItAsItWas(t *testing.T) {
 		t.Error("the image has changed")
 	}
 
-	for content, want := range map[string]string{"QFI\xfb": "qemu-img convert", strings.Repeat("text", 4096): "holds no Linux root filesystem"} {
+	// The image has /srv already, with ext4's flags.
+	run(t, ".", "qemu-img", "convert", "-O", "qcow2", image, image+".qcow2")
+	p, traces = try(t, r, "#cloud-config\nlandfall: {volumes: [{name: data, device: virtio-data, path: /srv, format: ext4}]}\n",
+		"agent drain; touch /srv/lost", "--image", image+".qcow2", "--shell")
+	wantResult(t, p.Wait(), 0, "ready", "'/srv/lost': Operation not permitted")
+	traces.WantNone()
+
+	for content, want := range map[string]string{"QFI\xfb": "cannot make a raw copy", strings.Repeat("text", 4096): "holds no Linux root filesystem"} {
 		p, _ = try(t, r, "#cloud-config\n", "", "--image", write(t, "image", content))
 		wantResult(t, p.Wait(), 1, want)
 	}

@@ -1,6 +1,7 @@
 package bake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ const (
 	raw   = "raw"
 	qcow2 = "qcow2"
 )
+
+var errNoQEMUImg = errors.New("a qcow2 image needs qemu-img, which is in the package qemu-utils, or qemu-img")
 
 // ParseSize reads a size such as 20G. As for qemu-img, its units are binary.
 func ParseSize(text string) (int64, error) {
@@ -55,6 +58,31 @@ func formatOf(path string) (string, error) {
 	return raw, nil
 }
 
+// WithRaw calls f with the path of a raw image. For a qcow2 image that is a copy without
+// a name, which goes once nothing has it open.
+func WithRaw(ctx context.Context, path string, f func(raw string) error) error {
+	switch format, err := formatOf(path); {
+	case err != nil:
+		return err
+	case format == raw:
+		return f(path)
+	case !host.HasTool("qemu-img"):
+		return errNoQEMUImg
+	}
+	file, err := os.OpenFile(cmp.Or(os.Getenv("TMPDIR"), "/var/tmp"), os.O_RDWR|unix.O_TMPFILE, 0o600)
+	if err != nil {
+		return fmt.Errorf("%w; set TMPDIR to a directory on a local disk", err)
+	}
+	defer file.Close()
+	if err := convert(ctx, path, qcow2, file, raw); err != nil {
+		return fmt.Errorf("cannot make a raw copy of %s: %w", path, err)
+	}
+	if err := f(sandbox.PathOf(file)); err != nil {
+		return fmt.Errorf("in the raw copy of %s: %w", path, err)
+	}
+	return nil
+}
+
 // outputFormat goes by the name where that is plain: vendors call either format .img.
 func outputFormat(path, inputFormat string) string {
 	if extension := strings.ToLower(strings.TrimPrefix(filepath.Ext(path), ".")); extension == raw || extension == qcow2 {
@@ -74,7 +102,7 @@ func Image(ctx context.Context, input, output string, size int64, options Option
 	if _, err := os.Lstat(output); !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s exists already; remove it, or give another --output", output)
 	} else if (from == qcow2 || to == qcow2) && !host.HasTool("qemu-img") {
-		return errors.New("a qcow2 image needs qemu-img, which is in the package qemu-utils, or qemu-img")
+		return errNoQEMUImg
 	}
 	err = options.bakeImage(ctx, input, from, output, to, size)
 	switch {

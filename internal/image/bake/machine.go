@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -43,9 +44,9 @@ func Machine(ctx context.Context, options Options) error {
 		return err
 	}
 	loans := &loans{say: options.say, began: began}
+	env := modules.Env{Instance: standIn, Root: os.DirFS("/"), Mounted: func(string) bool { return false }}
 	plan, err := modules.PlanBake(modules.BakeInput{
-		Config: config, Elsewhere: elsewhere, Lender: loans,
-		Env: modules.Env{Instance: standIn, Root: os.DirFS("/"), Mounted: func(string) bool { return false }},
+		Config: config, Elsewhere: elsewhere, Lender: loans, Env: env,
 		Has: func(step bootstrap.Step) bool {
 			has, _ := bootstrap.ImageHas(host.StateDir, step) // the runner says so if the journal cannot be read
 			return has
@@ -56,6 +57,9 @@ func Machine(ctx context.Context, options Options) error {
 	}
 	for _, note := range plan.Notes {
 		options.say("%s", note)
+	}
+	if names := unbakedScripts(modules.Plan(config, env)); len(names) > 0 {
+		options.say("these do not have \"per: image\", and are left to the boot: %s", strings.Join(names, ", "))
 	}
 	if len(plan.Steps) == 0 {
 		options.say("there is nothing new to bake")
@@ -68,6 +72,16 @@ func Machine(ctx context.Context, options Options) error {
 		return err
 	}
 	return options.seal(ctx)
+}
+
+// unbakedScripts names the user's own work that a bake does not do, which a baked step may be missing.
+func unbakedScripts(steps []modules.Step) (names []string) {
+	for _, step := range steps {
+		if (step.Own || step.Script) && step.Per != bootstrap.PerImage {
+			names = append(names, step.Name)
+		}
+	}
+	return names
 }
 
 // Without a running systemd, "systemctl start" does nothing, but "enable --now" fails.

@@ -13,6 +13,7 @@ import (
 	"github.com/landfall-agent/landfall/internal/image/seal"
 	"github.com/landfall-agent/landfall/internal/network"
 	"github.com/landfall-agent/landfall/internal/userdata"
+	"github.com/landfall-agent/landfall/internal/volumes"
 	"github.com/landfall-agent/landfall/packaging"
 )
 
@@ -54,6 +55,21 @@ func readImage(root *sandbox.Root) (image userdata.Image, err error) {
 		return nil
 	})
 	return image, err
+}
+
+// copyUpMountPoints moves the image's own mount points to the overlay's top layer. Until then
+// they show flags of the image's filesystem, which that layer refuses when they are locked.
+func copyUpMountPoints(root *sandbox.Root, config *userdata.Config) error {
+	return root.Edit(func() error {
+		for _, volume := range volumes.Plan(config) {
+			if info, _ := os.Stat(volume.Path); info != nil && info.IsDir() {
+				if err := os.Chmod(volume.Path, info.Mode()); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
 }
 
 // install makes the root a new machine with this agent and the user-data.

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/landfall-agent/landfall/internal/image/bake"
 	"github.com/landfall-agent/landfall/internal/image/sandbox"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/userdata"
@@ -31,7 +32,7 @@ const (
 // Options describes a rehearsal.
 type Options struct {
 	UserData []byte
-	// Root is a directory, or else Image a raw disk image, that holds the system to boot.
+	// Root is a directory, or else Image a raw or qcow2 image, that holds the system to boot.
 	Root, Image string
 	// Network shares the host's network.
 	Network bool
@@ -52,7 +53,10 @@ type Machine struct {
 func Start(ctx context.Context, options Options) (_ *Machine, err error) {
 	m := &Machine{options: options}
 	if options.Image != "" {
-		m.root, err = sandbox.NewRootFromImage(ctx, options.Image)
+		err = bake.WithRaw(ctx, options.Image, func(raw string) (err error) {
+			m.root, err = sandbox.NewRootFromImage(ctx, raw)
+			return err
+		})
 	} else {
 		m.root, err = sandbox.NewRoot(options.Root)
 	}
@@ -83,6 +87,12 @@ func Start(ctx context.Context, options Options) (_ *Machine, err error) {
 		if err := m.addDisk(ctx, disk); err != nil {
 			return nil, fmt.Errorf("cannot make a scratch disk for %s: %w", disk.id, err)
 		}
+	}
+	if err := copyUpMountPoints(m.root, config); err != nil {
+		return nil, err
+	}
+	if !options.Network {
+		m.say("the container has no network; give --network if the user-data downloads anything")
 	}
 	if config.Landfall.Controller.IsSet() {
 		m.say("the controller is left alone, so that the token stays unused")
