@@ -118,7 +118,7 @@ func TestTutorial(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	// The rig has done what `make build` and scripts/build-rootfs do, and the test is root.
+	// The rig has done what `make bin/agent` and scripts/build-rootfs do, and the test is root.
 	prepared := strings.NewReplacer("sudo ", "", "bin/agent", r.Binary("agent"), "/var/tmp/debian", r.BaseDir(""))
 	shell := func(script string) rig.Result {
 		cmd := exec.Command("sh", "-c", "exec 2>&1\n"+prepared.Replace(script))
@@ -142,7 +142,7 @@ func TestTutorial(t *testing.T) {
 		words := strings.Fields(strings.TrimPrefix(command, "sudo "))
 		switch words[0] {
 		case "make":
-			if !strings.Contains(read(t, "Makefile"), "\n"+words[1]+":") {
+			if !strings.Contains(strings.ReplaceAll(read(t, "Makefile"), "$(BIN)", "bin"), "\n"+words[1]+":") {
 				t.Errorf("%s: the Makefile has no such target", command)
 			}
 		case "bin/agent":
