@@ -51,6 +51,7 @@ type configuration struct {
 	// data is nil without a platform that could be read.
 	data     *platform.Data
 	platform platform.Options
+	findings userdata.Findings
 	// rehearsing is set under "agent try", which must spend no real token and tell nobody.
 	rehearsing bool
 	// newBoot is set for the first reading since the machine started.
@@ -167,7 +168,7 @@ func (l *loader) read(ctx context.Context, warnings *warningList, standIn standI
 	} else {
 		c.unconfigured = !settings.Configured
 	}
-	c.problem = scope.show(findings)
+	c.findings, c.problem = findings, scope.show(findings)
 	return c
 }
 

@@ -25,7 +25,7 @@ func newApplyCommand() *cobra.Command {
 A configuration with an error changes nothing, and no disk is ever overwritten.
 
 FILE stands in for the platform's user-data on this instance, across reboots too, until
---reset. It may be - for standard input.`,
+--reset. It may be - for standard input. A FILE that is empty, or is not user-data, is refused.`,
 		Example: "  agent apply\n  agent apply fixed.yaml\n  agent apply --reset",
 		Args: func(command *cobra.Command, args []string) error {
 			if what.Reset && len(args) > 0 {
