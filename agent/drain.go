@@ -93,9 +93,10 @@ func (d *drainer) drain(ctx context.Context, timeout time.Duration, force bool) 
 		defer cancel()
 	}
 	if code, err := d.release(ctx, early, force, again); err != nil {
-		if !errors.Is(context.Cause(ctx), errSuperseded) {
-			d.become(status.Failed, code, "cannot drain: "+err.Error())
+		if errors.Is(context.Cause(ctx), errSuperseded) {
+			return fmt.Errorf("%w, so the volumes may not be safe to detach", errSuperseded)
 		}
+		d.become(status.Failed, code, "cannot drain: "+err.Error())
 		return err
 	}
 	reason := `the volumes are safe to detach; "agent resume" undoes this`

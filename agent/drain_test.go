@@ -204,3 +204,21 @@ func TestPreemptionWarnsAndDrainsOnlyIfWanted(t *testing.T) {
 		}
 	})
 }
+
+func TestDrainThatAResumeEndsSaysSo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold("teardown/save")
+		w.start()
+		w.want(Ready, "")
+		resumed := make(chan error)
+		time.AfterFunc(time.Second, func() {
+			_, err := w.ask(resume)
+			resumed <- err
+		})
+		w.refused(drain, "a later drain, resume or shutdown took over")
+		if err := <-resumed; err != nil {
+			t.Error(err)
+		}
+		w.want(Ready, "")
+	})
+}

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/landfall-agent/landfall/bootstrap"
@@ -30,10 +31,16 @@ func (s *stepTable) tearDown(ctx context.Context, progress func(doing string)) (
 		})
 		progress("running step " + step.Name)
 		limited, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-		if ctx.Err() != nil {
-			cancel(fmt.Errorf("%w, as no time was left for it", bootstrap.ErrStopped))
+		end := func(why string) {
+			if errors.Is(context.Cause(ctx), errSuperseded) {
+				why = errSuperseded.Error()
+			}
+			cancel(fmt.Errorf("%w, as %s", bootstrap.ErrStopped, why))
 		}
-		stop := context.AfterFunc(ctx, func() { cancel(fmt.Errorf("%w, as the time was up", bootstrap.ErrStopped)) })
+		if ctx.Err() != nil {
+			end("no time was left for it")
+		}
+		stop := context.AfterFunc(ctx, func() { end("the time was up") })
 		result := runner.RunUnrecorded(limited, step)
 		stop()
 		cancel(nil)

@@ -52,6 +52,12 @@ func newResumeCommand() *cobra.Command {
 		Short:   "Undo a drain: mount the volumes again and go on with the boot",
 		Example: "  agent resume && agent status --wait",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return newClient().Resume(command.Context()) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := newClient().Resume(command.Context()); err != nil {
+				return err
+			}
+			command.PrintErrln(`resumed: the boot goes on; "agent status --wait" waits for it`)
+			return nil
+		},
 	}
 }
