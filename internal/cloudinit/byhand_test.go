@@ -193,3 +193,14 @@ func TestBlameHasThisBootsStepsByLength(t *testing.T) {
 		t.Errorf("got %q", text)
 	}
 }
+
+func TestStatusIsNotStartedAfterClean(t *testing.T) {
+	m := newMachine(t)
+	m.StopDaemon = func(context.Context) error { return nil }
+	m.agentStopped = func(context.Context) bool { return true }
+	m.beginWith("i-1", "")
+	m.must(m.finish([]string{"cloud-config/runcmd: exit status 1"}))
+	m.want("cloud-init status", "status: error\n", 1)
+	m.want("cloud-init clean", "", 0)
+	m.want("cloud-init status --wait", "status: not started\n", 0)
+}

@@ -34,6 +34,8 @@ type report struct {
 	off         Switch
 	errors      []string
 	recoverable map[string][]string
+	// cleaned is set after `cloud-init clean`, when there is nothing to wait for.
+	cleaned bool
 }
 
 func (c *cli) newStatusCommand() *cobra.Command {
@@ -70,7 +72,7 @@ func (c *cli) awaitStatus(ctx context.Context, wait bool, dots io.Writer) (repor
 	for round := 0; ; round++ {
 		// Asking systemd costs a process, so a long wait does it seldom.
 		r, err := c.status(ctx, round%20 == 0)
-		if err != nil || !wait || r.state == done || r.state == disabled {
+		if err != nil || !wait || r.state == done || r.state == disabled || r.cleaned {
 			return r, err
 		}
 		fmt.Fprint(dots, ".")
@@ -104,6 +106,8 @@ func (c *cli) status(ctx context.Context, checkAgent bool) (report, error) {
 	switch started := p.Local.Start != nil; {
 	case r.off != "", c.exists(disabledFile), stopped && !started:
 		r.state = disabled
+	case finished && !c.exists(lastStatus) && c.agentStopped(ctx):
+		r = report{progress: newProgress(), state: notStarted, cleaned: true, errors: []string{}, recoverable: map[string][]string{}}
 	case finished:
 		r.state = done
 	case stopped:
