@@ -51,6 +51,7 @@ func (l *Landfall) finish(d *decoder) {
 	}
 	l.overridePlaces = d.entryPlaces[&l.Overrides]
 	uniqueNames(d, l.Volumes, func(v *Volume) *string { return &v.Name })
+	l.warnOfRandomDisks(d)
 	uniqueNames(d, l.Secrets, func(s *Secret) *string { return &s.Name })
 	uniqueNames(d, l.Steps, func(s *Step) *string { return &s.Name })
 	checkCircles(d, l.Steps)

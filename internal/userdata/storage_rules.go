@@ -157,11 +157,8 @@ func (m *Mount) systemPath() string {
 // that Landfall may refuse.
 func (s *StorageKeys) warnOfRandomDisks(d *decoder) {
 	warn := func(device *string) {
-		name := cmp.Or(s.DeviceAliases[*device], *device)
-		isEBS := strings.HasPrefix(name, "vol-") || strings.Contains(name, "Amazon_Elastic_Block_Store") || strings.HasPrefix(name, "/dev/xvd")
-		if isEBS && !d.randomIsBlank() {
-			d.Warnf(d.places[device], codeRandomDisk, "a new EBS volume may hold random bytes, which are not taken for blank; "+
-				"set landfall.random_is_blank: true, unless a disk holds headerless encryption")
+		if isEBS(cmp.Or(s.DeviceAliases[*device], *device)) && !d.randomIsBlank() {
+			d.Warnf(d.places[device], codeRandomDisk, randomDiskMessage)
 		}
 	}
 	for i := range s.FSSetup {
@@ -174,6 +171,23 @@ func (s *StorageKeys) warnOfRandomDisks(d *decoder) {
 			warn(&s.DiskSetup[i].Device)
 		}
 	}
+}
+
+// warnOfRandomDisks is for volumes that are to format a new EBS volume.
+func (l *Landfall) warnOfRandomDisks(d *decoder) {
+	for i := range l.Volumes {
+		v := &l.Volumes[i]
+		if v.Format != "" && !l.RandomIsBlank && (isEBS(v.Device) || slices.ContainsFunc(v.Devices, isEBS)) {
+			d.Warnf(d.places[&v.Format], codeRandomDisk, randomDiskMessage)
+		}
+	}
+}
+
+const randomDiskMessage = "a new EBS volume may hold random bytes, which are not taken for blank; " +
+	"set landfall.random_is_blank: true, unless a disk holds headerless encryption"
+
+func isEBS(device string) bool {
+	return strings.HasPrefix(device, "vol-") || strings.Contains(device, "Amazon_Elastic_Block_Store") || strings.HasPrefix(device, "/dev/xvd")
 }
 
 func (d *decoder) randomIsBlank() bool {

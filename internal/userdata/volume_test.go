@@ -64,4 +64,16 @@ func TestEBSVolumesMayNeedRandomIsBlank(t *testing.T) {
 	if _, findings := Load(t.Context(), Input{UserData: []byte(setup + "landfall: {random_is_blank: true}")}); len(findings) > 0 {
 		t.Errorf("with the key set, got %v", findings)
 	}
+	for keys, warns := range map[string]bool{
+		"volumes: [{name: a, path: /a, device: vol-0123, format: ext4}]":                        true,
+		"volumes: [{name: a, path: /a, devices: [other, vol-0123], format: ext4}]":              true,
+		"volumes: [{name: a, path: /a, device: vol-0123, format: ext4}], random_is_blank: true": false,
+		"volumes: [{name: a, path: /a, device: vol-0123}]":                                      false,
+		"volumes: [{name: a, path: /a, device: home, format: ext4}]":                            false,
+	} {
+		_, findings := Load(t.Context(), Input{UserData: []byte(header + "landfall: {" + keys + "}")})
+		if len(findings) > 0 != warns || warns && (findings[0].Code != codeRandomDisk || findings[0].Line != 2) {
+			t.Errorf("%s gives %v", keys, findings)
+		}
+	}
 }
