@@ -303,6 +303,7 @@ func TestLogsFollowTheBootToItsEnd(t *testing.T) {
 			t.Errorf("got %q, %v", one, err)
 		}
 		w.refused(request{Op: opLogs, Name: "nope"}, `there is no step "nope"`)
+		w.refused(request{Op: opLogs, Name: "power_state_change"}, "did you mean cloud-config/power_state_change?")
 	})
 }
 

@@ -32,7 +32,7 @@ func changesOf(before map[string]nodeState, nodes []nodeState) (changes []Change
 			add(true, "it has changed while it was running, and is stopped first")
 		case step.active:
 		case step.unread:
-			add(true, "unless volume %s has a record of it", n.Step.Volume)
+			add(true, "it is due, unless volume %s has a record of it", n.Step.Volume)
 		case step.Changed:
 			add(false, `it has changed, but is done; "agent retry %s" runs it`, n.Name)
 		case step.State == bootstrap.Skipped && edited:

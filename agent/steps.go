@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -258,6 +259,9 @@ func (s *stepTable) closeDamage(mounted func(volume string) bool) {
 
 func noSuchStep(name string, names []string) error {
 	const shown = 30
+	if builtIn := "cloud-config/" + name; slices.Contains(names, builtIn) {
+		return fmt.Errorf("there is no step %q; did you mean %s?", name, builtIn)
+	}
 	if len(names) == 0 {
 		return errors.New("this machine has no steps")
 	} else if len(names) > shown {

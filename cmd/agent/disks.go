@@ -48,6 +48,9 @@ func newDisksCommand() *cobra.Command {
 			if asJSON {
 				return errors.Join(err, printJSON(cmd.OutOrStdout(), disks))
 			}
+			if err != nil && len(disks) == 0 {
+				return err
+			}
 			return errors.Join(err, printDisks(cmd.OutOrStdout(), disks))
 		},
 	}
@@ -114,7 +117,8 @@ func (d disk) layer() string {
 
 func printDisks(w io.Writer, disks []disk) error {
 	if len(disks) == 0 {
-		return nil
+		_, err := fmt.Fprintln(w, "this machine sees no disks")
+		return err
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "PATH\tSIZE\tCONTENT\tTYPE\tLABEL\tUUID\tLAYER\tIDS")

@@ -47,3 +47,10 @@ func TestDisksShowsLayers(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, output.String())
 	}
 }
+
+func TestDisksSaysThatThereAreNone(t *testing.T) {
+	var output strings.Builder
+	if err := printDisks(&output, nil); err != nil || output.String() != "this machine sees no disks\n" {
+		t.Errorf("got %q, %v", output.String(), err)
+	}
+}
