@@ -67,6 +67,18 @@ func TestCommandsOnManyNodes(t *testing.T) {
 	lc.want(0, "resume --group ci --state ready,drained", "3 of 3")
 }
 
+func TestWaitForAGroupBeginsBeforeItsFirstMember(t *testing.T) {
+	c, lc := start(t)
+	lc.want(1, "wait --group ci", `there is no group named "ci"`)
+	lc.want(0, "token create --group ci")
+	lc.want(3, "wait --group ci --timeout 10ms", "the group has no member yet", "gave up")
+	waiting := lc.spawn("", "wait --group ci")
+	c.Members("ci", 0, 1)
+	if code := waiting.wait(); code != 0 || !strings.Contains(waiting.stdout.String(), "ci-000") {
+		t.Errorf("exit %d:\n%s\n%s", code, &waiting.stdout, &waiting.stderr)
+	}
+}
+
 func TestRolloutCommands(t *testing.T) {
 	c, lc := start(t)
 	c.Members("ci", 0, 3)

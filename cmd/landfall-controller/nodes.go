@@ -41,8 +41,8 @@ func newNodesCommand(t *target) *cobra.Command {
 			return printNodes(cmd.OutOrStdout(), nodes, asJSON)
 		}),
 	}
-	cmd.Flags().StringVar(&group, "group", "", "list only the members of the group with this `NAME`")
-	cmd.Flags().StringSliceVar(&states, "state", nil, "list only the nodes in this `STATE`, or any of several with commas between")
+	cmd.Flags().StringVar(&group, "group", "", "list only the members of the group `NAME`")
+	cmd.Flags().StringSliceVar(&states, "state", nil, "list only the nodes in `STATE`, which may be a comma-separated list")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
@@ -131,7 +131,8 @@ standard error. When the time runs out it exits 3.
 
 With several nodes, a glob or a group, it waits for all, lists them, and exits 0
 only if all are ready. For a group it also waits for a rollout, exits 1 if that
-halts, and passes over members that are stopped, or lost for over a minute.`,
+halts, and passes over members that are stopped, or lost for over a minute. If the
+group has no member yet, it waits for the first.`,
 		Example: "  landfall-controller wait web-1 --timeout 10m\n  landfall-controller wait --group ci",
 		Args:    chosen.arguments(),
 		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {

@@ -54,10 +54,12 @@ func (v fleetView) verdict(began, now time.Time) (code int, over bool, line stri
 	for _, state := range slices.Sorted(maps.Keys(counts)) {
 		parts = append(parts, fmt.Sprintf("%d %s", counts[state], state))
 	}
-	line = strings.Join(parts, ", ")
+	line = cmp.Or(strings.Join(parts, ", "), "the group has no member yet")
 	switch {
 	case v.group.Halt != nil:
 		return status.ExitFailed, true, line + "; the rollout has halted: " + v.group.Halt.Reason
+	case len(v.nodes) == 0:
+		return status.ExitOther, false, line + "; waiting for a machine to join with its token"
 	case len(awaited) > 0:
 		return code, false, line + "; " + awaited[0].Name + " is " + string(awaited[0].State) + ": " + awaited[0].Reason
 	case v.group.State == registry.RolloutRolling:
@@ -77,6 +79,12 @@ func (s *selection) look(ctx context.Context, client *api.Client, words []string
 		}
 	}
 	view.nodes, err = s.find(ctx, client, words)
+	if view.pool && tunnel.CodeOf(err) == registry.CodeNotFound {
+		// A group that exists has a rollout, even with no member and no configuration.
+		if _, unknown := client.Rollout(ctx, s.group); tunnel.CodeOf(unknown) != tunnel.CodeNotAllowed {
+			err = unknown
+		}
+	}
 	for _, word := range words {
 		if !isGlob(word) && !slices.ContainsFunc(view.nodes, func(node registry.Summary) bool { return node.Name == word }) {
 			absent := status.Condition{State: status.Expected, Since: time.Now(), Code: registry.CodeNotFound, Reason: "there is no node of that name yet"}
