@@ -2,14 +2,23 @@ package agent
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/landfall-agent/landfall/bootstrap"
 	"github.com/landfall-agent/landfall/internal/modules"
+	"github.com/landfall-agent/landfall/internal/report"
 	"github.com/landfall-agent/landfall/internal/secrets"
+	"github.com/landfall-agent/landfall/internal/status"
+	"github.com/landfall-agent/landfall/internal/testing/coder"
+	"github.com/landfall-agent/landfall/internal/userdata"
 	"github.com/landfall-agent/landfall/systemd"
 )
 
@@ -93,6 +102,54 @@ func TestASecretIsAskedForInItsStepsTurnAndAfreshForARetry(t *testing.T) {
 		w.want(Ready, "")
 		w.wantEvents([]string{"controller"}, "controller", "controller")
 	})
+}
+
+func TestAValueReachesNeitherCoderNorAWebhook(t *testing.T) {
+	const value = "stale" // which the step prints, and fails on
+	var failed Status
+	inWorld(t, func(w *world) {
+		w.serveSecrets(new(value), "login")
+		w.addSteps("name: login, secrets: {T: token}")
+		w.start()
+		failed = w.want(Failed, "step_failed")
+	})
+
+	var mu sync.Mutex
+	var events strings.Builder
+	workspace, routes := new(coder.Server), http.NewServeMux()
+	workspace.EndBuild()
+	routes.Handle("/", workspace)
+	routes.HandleFunc("/hook", func(_ http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		defer mu.Unlock()
+		_, _ = io.Copy(&events, r.Body)
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+	config, findings := userdata.Load(t.Context(), userdata.Input{UserData: fmt.Appendf(nil, `#cloud-config
+reporting: {hook: {type: webhook, endpoint: "%s/hook"}}
+landfall: {coder: {url: %[1]q, token: %s, log_tail: true}}
+`, server.URL, coder.Token)})
+	if findings.HasErrors() {
+		t.Fatal(findings)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() {
+		report.New(report.Options{
+			Config: config, Watch: func() (Status, <-chan struct{}) { return failed, nil }, Warn: func(w status.Warning) { t.Error(w) },
+		}).Run(ctx)
+	})
+	cancel() // and what is queued still goes out
+	running.Wait()
+
+	mu.Lock()
+	defer mu.Unlock()
+	for want, sent := range map[string]string{"| got [redacted] 5": workspace.Log(), "login": events.String()} {
+		if !strings.Contains(sent, want) || strings.Contains(sent, value) {
+			t.Errorf("want %q and not the value in:\n%s", want, sent)
+		}
+	}
 }
 
 func TestTheWaitForASecretEndsWithASkipADrainOrANewConfiguration(t *testing.T) {

@@ -58,3 +58,36 @@ landfall:
 		t.Errorf("two that are too large together gave %v", err)
 	}
 }
+
+func TestEveryListThatAControllerCanGiveIsMerged(t *testing.T) {
+	// Each has what an entry needs beside its name.
+	samples := map[string]string{"steps": "run", "checks": "run", "teardown": "run", "secrets": "file"}
+	read := func(text string) (userdata.Landfall, bool) {
+		var config userdata.Config
+		findings := config.AddControllerConfig([]byte(text))
+		return config.Landfall, !findings.HasErrors()
+	}
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[userdata.Landfall]()) {
+		key := field.Tag.Get("key")
+		if _, accepted := read("landfall: {" + key + ": null}"); !accepted {
+			continue
+		}
+		source, known := samples[key]
+		if delete(samples, key); !known {
+			t.Errorf("a controller can give landfall.%s: add it to mergeConfigs, and to this test", key)
+			continue
+		}
+		list := func(entries string) string {
+			return "landfall: {" + key + ": [" + strings.ReplaceAll(entries, "SOURCE", source) + "]}"
+		}
+		merged, err := mergeConfigs(list("{name: a, SOURCE: /group}, {name: b, SOURCE: /group}"), list("{name: c, SOURCE: /own}, {name: a, SOURCE: /own}"))
+		got, _ := read(merged)
+		want, valid := read(list("{name: a, SOURCE: /own}, {name: b, SOURCE: /group}, {name: c, SOURCE: /own}"))
+		if err != nil || !valid || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s were merged with the error %v into:\n%s", key, err, merged)
+		}
+	}
+	if len(samples) > 0 {
+		t.Errorf("these were not tried: %v", samples)
+	}
+}
