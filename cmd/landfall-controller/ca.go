@@ -35,7 +35,7 @@ func newCACommand(t *target) *cobra.Command {
 	retire := command("retire", "Delete the key of every CA but the newest", func(client *api.Client, ctx context.Context) (registry.CAStatus, error) {
 		return client.RetireCA(ctx, force)
 	})
-	retire.Flags().BoolVar(&force, "force", false, "even if some nodes have not moved; they do when they return")
+	retire.Flags().BoolVar(&force, "force", false, "retire even if some nodes have not moved; they move when they return")
 	return group("ca", "Replace the CA without cutting off a node",
 		`Replace the CA without cutting off a node: rotate, see with status that the nodes have
 moved, and retire the old one.`,
@@ -63,7 +63,11 @@ func printCAs(out io.Writer, found registry.CAStatus) error {
 		rows = append(rows, []string{`"landfall-controller ca retire" ends the rotation.`})
 	}
 	for _, node := range found.NotMoved {
-		rows = append(rows, []string{node.Name, string(node.State), "it moves as soon as it is connected"})
+		why := "it moves as soon as it is connected"
+		if node.Connected {
+			why = `it is moving now; "landfall-controller ca status" shows when it has`
+		}
+		rows = append(rows, []string{node.Name, string(node.State), why})
 	}
 	return printTable(out, rows)
 }

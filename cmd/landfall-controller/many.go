@@ -34,12 +34,12 @@ type selection struct {
 }
 
 func (s *selection) addGroupFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.group, "group", "", "`NAME` of a group, in place of NODE")
+	cmd.Flags().StringVar(&s.group, "group", "", "work on the members of the group `NAME`, in place of NODE")
 }
 
 func (s *selection) addFlags(cmd *cobra.Command, parallel int) {
 	s.addGroupFlag(cmd)
-	cmd.Flags().StringSliceVar(&s.states, "state", nil, "of a group or a glob, only the nodes in this `STATE`, or any of several with commas between")
+	cmd.Flags().StringSliceVar(&s.states, "state", nil, "with a group or a glob, work only on the nodes in `STATE`, which may be a comma-separated list")
 	cmd.Flags().IntVar(&s.parallel, "parallel", parallel, "work on at most `N` nodes at a time")
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/landfall-agent/landfall/internal/controller/controllertest"
 	"github.com/landfall-agent/landfall/internal/status"
 	"github.com/landfall-agent/landfall/internal/tunnel/uplink"
 )
@@ -107,4 +108,12 @@ func TestBackupRestoreAndRotateCommands(t *testing.T) {
 	other.want(1, "ca retire", "(web)")
 	other.want(0, "ca retire --force", "retired")
 	other.want(0, "ca status --json", `"retired": true`)
+}
+
+func TestRotationSaysThatAConnectedNodeIsMoving(t *testing.T) {
+	c, lc := start(t)
+	cable := controllertest.NewCable(t, c.Address)
+	c.Machine(uplink.Options{Token: c.NodeToken("web"), Addresses: []string{cable.Address}}).Boot().AwaitConnected()
+	cable.Silence() // or it might have moved before the list is made
+	lc.want(0, "ca rotate", "0 of 1 node on", "it is moving now")
 }

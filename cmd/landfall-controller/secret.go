@@ -26,15 +26,16 @@ func newSecretCommand(t *target) *cobra.Command {
 type owner struct{ node, group string }
 
 func (o *owner) addFlags(cmd *cobra.Command, required bool) {
-	cmd.Flags().StringVar(&o.node, "node", "", "for the node of this `NAME`")
-	cmd.Flags().StringVar(&o.group, "group", "", "for the members of the group of this `NAME`")
-	cmd.MarkFlagsMutuallyExclusive("node", "group")
-	if required {
-		cmd.MarkFlagsOneRequired("node", "group")
-	}
+	cmd.Flags().StringVar(&o.node, "node", "", "the secret belongs to the node `NAME`")
+	cmd.Flags().StringVar(&o.group, "group", "", "the secret belongs to the group `NAME`")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if *o == (owner{}) && (cmd.Flags().Changed("node") || cmd.Flags().Changed("group")) {
+		switch node, group := cmd.Flags().Changed("node"), cmd.Flags().Changed("group"); {
+		case node && group:
+			return usagef("give --node or --group, not both")
+		case (node || group) && *o == (owner{}):
 			return usagef("the name of the node or the group is empty")
+		case required && !node && !group:
+			return usagef("say whose secret it is, with --node NAME or --group NAME")
 		}
 		return nil
 	}
@@ -93,9 +94,9 @@ is given. A value that a volume has used is replaced only with --force.`,
 	whose.addFlags(cmd, true)
 	flags := cmd.Flags()
 	flags.BoolVar(&spec.Generate, "generate", false, "make the value: 256 random bits, as 64 hex digits")
-	flags.BoolVar(&spec.KeepValue, "keep-value", false, "keep the value that it has, and change only who may have it; with --generate, make one if it has none")
-	flags.BoolVar(&spec.AnyMember, "any-member", false, "give it to members that no cloud has vouched for, and so to whoever reads the group's token")
-	flags.BoolVar(&spec.Force, "force", false, "replace a value that a volume has used, whose data is then lost")
+	flags.BoolVar(&spec.KeepValue, "keep-value", false, "keep the stored value, and change only who may have it; with --generate, make a value if there is none")
+	flags.BoolVar(&spec.AnyMember, "any-member", false, "also give the secret to members that no cloud has vouched for, and so to whoever reads the group's token")
+	flags.BoolVar(&spec.Force, "force", false, "replace the value even if a volume uses it as its key; the volume's data is then lost")
 	return cmd
 }
 
@@ -189,6 +190,6 @@ func newSecretDeleteCommand(t *target) *cobra.Command {
 		}),
 	}
 	whose.addFlags(cmd, true)
-	cmd.Flags().BoolVar(&force, "force", false, "delete it although a volume has used it, whose data is then lost")
+	cmd.Flags().BoolVar(&force, "force", false, "delete the secret even if a volume uses it as its key; the volume's data is then lost")
 	return cmd
 }

@@ -22,7 +22,8 @@ func TestSecretCommands(t *testing.T) {
 	}
 	run.want(2, "secret set npm --node dev-1", "value is empty")
 	run.want(2, "secret set npm --node=", "is empty")
-	run.want(2, "secret set npm --generate", "[node group]")
+	run.want(2, "secret set npm --generate", "say whose secret it is, with --node NAME or --group NAME")
+	run.want(2, "secret set npm --generate --node dev-1 --group ci", "not both")
 	run.want(2, "secret set .. --node dev-1 --generate", "a secret's name")
 	run.want(2, "secret set npm hunter2 --node dev-1", "comes on standard input")
 	run.want(1, "secret set npm --node dev-1 --generate", "has been a volume's key since dev-1", "--force")
@@ -73,10 +74,14 @@ func TestVolumeOpensWithoutTheController(t *testing.T) {
 	run.want(1, unlock("other", sealing), "cryptsetup did not unlock")
 	run.want(0, unlock("home-key", sealing), "now also opens with")
 	must(exec.CommandContext(t.Context(), cryptsetup, "open", "--test-passphrase", "--key-file", own, image).Run())
+
+	t.Setenv("PATH", dir)
+	run.want(1, unlock("home-key", sealing), "install the package cryptsetup")
 }
 
 func TestTokenBoundToACloud(t *testing.T) {
 	_, run := start(t)
+	run.want(2, "token create", "--node NAME, --group NAME or --api")
 	run.want(2, "token create --group ci --gce-project=")
 	run.want(2, "token create --node web --gce-project example-project", "only a group token")
 	run.want(2, "token create --group ci --gce-project example-project --ec2-account 123456789012", "none of the others")

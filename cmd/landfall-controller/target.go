@@ -21,12 +21,12 @@ type target struct {
 
 func (t *target) addFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVar(&t.data, "data", "", "data `DIR` of the controller on this machine (or LANDFALL_DATA; default "+defaultDataDir+")")
-	flags.StringVar(&t.database, "database", "", "PostgreSQL `URL` that replicas share (or LANDFALL_DATABASE)")
-	flags.StringVar(&t.secretKeyFile, "secret-key-file", "", "`FILE` with the key that secrets are sealed with (or LANDFALL_SECRET_KEY_FILE; default secrets.key in --data)")
-	flags.StringVar(&t.server, "server", "", "`URL` of a controller's HTTP API (or LANDFALL_SERVER)")
-	flags.StringVar(&t.tokenFile, "token-file", "", "`FILE` with the API token for --server (or the token itself in LANDFALL_API_TOKEN)")
-	flags.StringVar(&t.caFile, "ca-file", "", "PEM `FILE` of the CA of --server, if the system does not trust it")
+	flags.StringVar(&t.data, "data", "", "the controller on this machine keeps its data in `DIR` (or LANDFALL_DATA; default "+defaultDataDir+")")
+	flags.StringVar(&t.database, "database", "", "use the PostgreSQL database at `URL`, which replicas share (or LANDFALL_DATABASE)")
+	flags.StringVar(&t.secretKeyFile, "secret-key-file", "", "read the key that seals the secrets from `FILE` (or LANDFALL_SECRET_KEY_FILE; default secrets.key in --data)")
+	flags.StringVar(&t.server, "server", "", "use the controller whose HTTP API is at `URL` (or LANDFALL_SERVER)")
+	flags.StringVar(&t.tokenFile, "token-file", "", "read the API token for --server from `FILE` (or put the token itself in LANDFALL_API_TOKEN)")
+	flags.StringVar(&t.caFile, "ca-file", "", "trust the certificates in this PEM `FILE` when connecting to --server")
 	root.MarkFlagsMutuallyExclusive("data", "server")
 }
 

@@ -64,8 +64,10 @@ operations, and can neither make a token nor forget a node.`,
 				return usagef("--name is for an API token")
 			case cmd.Flags().Changed("group"):
 				request.Kind, request.Name = store.GroupToken, group
-			default:
+			case cmd.Flags().Changed("node"):
 				request.Kind, request.Name = store.NodeToken, node
+			default:
+				return usagef("say whom the token is for, with --node NAME, --group NAME or --api")
 			}
 			return nil
 		},
@@ -82,15 +84,15 @@ operations, and can neither make a token nor forget a node.`,
 		}),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&node, "node", "", "for the one machine that is to have this `NAME`")
-	flags.StringVar(&group, "group", "", "for all the machines of the group of this `NAME`")
-	flags.BoolVar(&forAPI, "api", false, "for an operator or a program")
-	flags.StringVar(&request.Name, "name", "", "`NAME` of an API token, for lists and the audit log")
-	flags.BoolVar(&request.ReadOnly, "read-only", false, "an API token that can see states, and neither change anything nor reach a node")
-	flags.StringVar(&request.Nodes, "nodes", "", "limit an API token to the nodes that match this `GLOB`, or any of several with commas between")
+	flags.StringVar(&node, "node", "", "make a token with which one machine joins as the node `NAME`")
+	flags.StringVar(&group, "group", "", "make a token with which any number of machines join the group `NAME`")
+	flags.BoolVar(&forAPI, "api", false, "make a token for the HTTP API")
+	flags.StringVar(&request.Name, "name", "", "call the API token `NAME` in lists and the audit log")
+	flags.BoolVar(&request.ReadOnly, "read-only", false, "let the API token see states, but neither change anything nor reach a node")
+	flags.StringVar(&request.Nodes, "nodes", "", "limit an API token to the nodes that match `GLOB`, which may be a comma-separated list")
 	flags.StringSliceVar(&request.Allow, "allow", nil, "limit an API token to this `LIST` of operations: "+strings.Join(registry.ScopeWords(), ", "))
-	flags.StringVar(&request.TTL, "ttl", "", "`DURATION` for which it can be used to join or call (default 24h for a node, else 8760h)")
-	flags.StringVar(&request.ForgetAfter, "forget-after", "", "`DURATION` after which a group's lost or stopped node is forgotten (default 1h)")
+	flags.StringVar(&request.TTL, "ttl", "", "let the token expire after `DURATION` (default 24h for a node, else 8760h)")
+	flags.StringVar(&request.ForgetAfter, "forget-after", "", "forget a member of the group once it has been lost or stopped for `DURATION` (default 1h)")
 	flags.StringVar(&request.IdempotencyKey, "idempotency-key", "", "print the same token whenever this `KEY` is given again")
 	flags.BoolVar(&asJSON, "json", false, "print JSON, with the ID and expiry")
 	var cloudFlags []string
@@ -99,7 +101,6 @@ operations, and can neither make a token nor forget a node.`,
 		cloudFlags = append(cloudFlags, cloud.flag)
 	}
 	cmd.MarkFlagsMutuallyExclusive(cloudFlags...)
-	cmd.MarkFlagsOneRequired("node", "group", "api")
 	cmd.MarkFlagsMutuallyExclusive("node", "group", "api")
 	return cmd
 }

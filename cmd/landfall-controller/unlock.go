@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -49,7 +50,10 @@ file of yours. From then on cryptsetup alone can open it.`,
 			}
 			tool := exec.CommandContext(cmd.Context(), "cryptsetup", argv...)
 			tool.Stdin = bytes.NewReader(value)
-			if output, err := tool.CombinedOutput(); err != nil {
+			switch output, err := tool.CombinedOutput(); {
+			case errors.Is(err, exec.ErrNotFound):
+				return errors.New("cryptsetup is not in the PATH; install the package cryptsetup, and run this command as root")
+			case err != nil:
 				return fmt.Errorf("cryptsetup did not unlock %s: %w: %s", device, err, bytes.TrimSpace(output))
 			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), done)
@@ -58,8 +62,8 @@ file of yours. From then on cryptsetup alone can open it.`,
 	}
 	whose.addFlags(cmd, true)
 	flags := cmd.Flags()
-	flags.StringVar(&backupFile, "backup", "", "`FILE` from the command backup, made after the secret was set")
-	flags.StringVar(&mapping, "as", "", "`NAME` of the opened volume in /dev/mapper (default: the secret's)")
+	flags.StringVar(&backupFile, "backup", "", "read the secret from this backup `FILE`, which must have been made after the secret was set")
+	flags.StringVar(&mapping, "as", "", "open the volume as /dev/mapper/`NAME` (default: the secret's name)")
 	flags.StringVar(&ownKey, "add-key", "", "add the content of this `FILE` as a second key, in place of opening the volume")
 	_ = cmd.MarkFlagRequired("backup") // it is defined above
 	cmd.MarkFlagsMutuallyExclusive("as", "add-key")

@@ -195,9 +195,13 @@ func TestNodesThatJoinedSinceTheBackupCanBeReadmitted(t *testing.T) {
 	wantCode(t, c.Readmit(t.Context(), "new"), tunnel.CodeInvalid)
 
 	unwanted.AwaitCode(tunnel.CodeNotInBackup)
+	if log := c.Log.String(); strings.Contains(log, "code="+tunnel.CodeForgotten) || strings.Contains(log, "code="+tunnel.CodeReplaced) {
+		t.Errorf("the log blames something other than the restore:\n%s", log)
+	}
 	check(t, c.Forget(t.Context(), "pool-i-6", false))
 	unwanted.Wake()
 	unwanted.AwaitCode(tunnel.CodeForgotten)
+	wantText(t, c.Log.String(), "code="+tunnel.CodeNotInBackup, "code="+tunnel.CodeForgotten)
 	wantCode(t, newPeer(t, c, pool).try(pool), tunnel.CodeTokenExpired) // the token came back only for those who had used it
 	_, err := c.Node(t.Context(), "pool-i-6")
 	wantCode(t, err, registry.CodeNotFound)

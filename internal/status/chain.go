@@ -11,7 +11,7 @@ import (
 
 // Link is a step or a wait on the chain that decided when the node was ready.
 type Link struct {
-	// Kind is "step", "volume", "check", or "wait" for anything else.
+	// Kind is "step", "volume", "check", "secret", or "wait" for anything else.
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// StartMS counts from power-on, and is where the link before it ends.

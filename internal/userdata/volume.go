@@ -22,7 +22,7 @@ type Volume struct {
 	Optional bool     `key:"optional" is:"vital" doc:"If true, the node can be ready without the volume."`
 	// OnOwnerMismatch is empty, "fail" or Chown.
 	OnOwnerMismatch string      `key:"on_owner_mismatch" is:"vital" enum:"fail|chown" doc:"If a home, or the volume of 'owner', belongs to another uid, 'fail' fails the volume and 'chown' gives that uid's files to the right user. By default a home fails, and any other volume gets a warning."`
-	Encrypt         *Encryption `key:"encrypt" is:"vital,bare" doc:"An encrypted volume is opened with LUKS, and a blank disk becomes LUKS2 if the volume has 'format'. Give exactly one source for the key. The key is used byte for byte, so a final newline counts, and is at most 8 MiB."`
+	Encrypt         *Encryption `key:"encrypt" is:"vital,bare" doc:"An encrypted volume is opened with LUKS, and a blank disk becomes LUKS2 if the volume has 'format'. Give exactly one source for the key. A key from 'key_file' or 'key_command' is used byte for byte, so a final newline counts, and it may be up to 8 MiB long."`
 }
 
 // Chown is the OnOwnerMismatch that gives the old owner's files to the new one.

@@ -740,10 +740,11 @@ components:
           type: array
           items:
             type: object
-            required: [name, state, ca]
+            required: [name, state, connected, ca]
             properties:
               name: {type: string}
               state: {type: string}
+              connected: {type: boolean}
               ca: {type: string}
     Secret:
       type: object

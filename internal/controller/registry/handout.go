@@ -200,6 +200,9 @@ func (ss *Secrets) open(ctx context.Context, q store.Queries, s *session, name s
 func entitled(node *store.Node, vouched bool, name string, secret *store.Secret) error {
 	const unvouched = "no cloud has vouched for this member of group %s, and the %s is not set for any member; "
 	switch {
+	case secret == nil && node.Group != "" && !vouched:
+		return tunnel.Problemf(CodeNotFound, "it is not set at the controller; run `landfall-controller secret set %s --group %s --any-member` there, "+
+			"which gives it to whoever reads the group's token, or join with a token that is bound to a cloud", name, node.Group)
 	case secret == nil && node.Group != "":
 		return tunnel.Problemf(CodeNotFound, "it is not set at the controller; run `landfall-controller secret set %s --group %s` there", name, node.Group)
 	case secret == nil:

@@ -29,9 +29,10 @@ type CAStatus struct {
 
 // UnmovedNode is a node that trusts an earlier CA.
 type UnmovedNode struct {
-	Name  string       `json:"name"`
-	State status.State `json:"state"`
-	CA    string       `json:"ca"`
+	Name      string       `json:"name"`
+	State     status.State `json:"state"`
+	Connected bool         `json:"connected"`
+	CA        string       `json:"ca"`
 }
 
 // useAuthority takes on the CAs in the database, and tells the nodes of a new one.
@@ -135,8 +136,9 @@ func (a *Authorities) Status(ctx context.Context) (CAStatus, error) {
 		case trusted == ca.Newest():
 			found.Moved++
 		default:
-			state := summarize(node, a.connected(node), a.now()).State
-			found.NotMoved = append(found.NotMoved, UnmovedNode{Name: node.Name, State: state, CA: trusted})
+			connected := a.connected(node)
+			state := summarize(node, connected, a.now()).State
+			found.NotMoved = append(found.NotMoved, UnmovedNode{Name: node.Name, State: state, Connected: connected, CA: trusted})
 		}
 		return true
 	})

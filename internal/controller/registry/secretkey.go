@@ -10,15 +10,24 @@ import (
 	"github.com/landfall-agent/landfall/internal/tunnel"
 )
 
+const copyTheKey = "put your copy of that key's file there, or take one from a controller that has it"
+
+func unreadableKey(id string, cause error) error {
+	cure := copyTheKey
+	if errors.Is(cause, fs.ErrPermission) {
+		cure = "let the controller's account read the file, for example with `chown landfall-controller`"
+	}
+	return tunnel.Problemf(CodeSecretKey, "the secrets are sealed with key %s, which cannot be read: %v; %s", id, cause, cure)
+}
+
 // SealingKey returns the key in a file, if it is the one with an ID.
 func SealingKey(path, id string) (*seal.Key, error) {
-	const cure = "copy that key's file from a controller that has it, or from where it is kept beside the backups"
 	key, err := seal.Read(path)
 	switch {
 	case err != nil:
-		return nil, tunnel.Problemf(CodeSecretKey, "the secrets are sealed with key %s, and there is no key to be had: %v; %s", id, err, cure)
+		return nil, unreadableKey(id, err)
 	case key.ID != id:
-		return nil, tunnel.Problemf(CodeSecretKey, "the secrets are sealed with key %s, and %s holds the wrong key, %s; %s", id, path, key.ID, cure)
+		return nil, tunnel.Problemf(CodeSecretKey, "the secrets are sealed with key %s, and %s holds the wrong key, %s; %s", id, path, key.ID, copyTheKey)
 	}
 	return key, nil
 }

@@ -100,16 +100,22 @@ func (t *Tunnels) handle(ctx context.Context, raw net.Conn, heartbeat time.Durat
 }
 
 // refuse tells a peer why it is not welcome.
-func (t *Tunnels) refuse(conn *tls.Conn, name string, err error) {
+func (t *Tunnels) refuse(a *applicant, err error) {
+	conn := a.conn
 	problem, ok := errors.AsType[*tunnel.Problem](err)
 	if !ok {
 		// The details of the database are not for strangers.
 		problem = tunnel.Problemf(tunnel.CodeUnavailable, "the controller cannot use its database")
 	}
 	problem, within := t.countFailure(conn.RemoteAddr().String(), problem)
-	t.metrics.refusals.WithLabelValues(problem.Code).Inc()
-	if within {
-		t.log.Warn("refused", "node", name, "from", remoteHost(conn), "code", problem.Code, "reason", err)
+	// A node whose certificate has lost its name shows its token next. Only that tells whether
+	// it was forgotten or replaced, or joined after the backup that was restored.
+	provisional := a.hello.Token == "" && (problem.Code == tunnel.CodeForgotten || problem.Code == tunnel.CodeReplaced)
+	if !provisional {
+		t.metrics.refusals.WithLabelValues(problem.Code).Inc()
+		if within {
+			t.log.Warn("refused", "node", a.claim.name, "from", remoteHost(conn), "code", problem.Code, "reason", err)
+		}
 	}
 	_ = conn.SetDeadline(time.Now().Add(closeTimeout))
 	if tunnel.NewStream(conn).Send(tunnel.Welcome{Notice: tunnel.Notice{Refusal: problem}, Time: t.now()}) == nil {

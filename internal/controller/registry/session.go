@@ -81,13 +81,13 @@ func (t *Tunnels) greet(ctx context.Context, s *session, conn *tls.Conn, heartbe
 	a := &applicant{session: s, conn: conn, stream: stream}
 	if err := stream.Receive(&a.hello); err != nil {
 		if tunnel.CodeOf(err) != "" {
-			t.refuse(conn, "", err)
+			t.refuse(a, err)
 		}
 		return false
 	}
 	node, err := t.admission.admit(ctx, a)
 	if err != nil {
-		t.refuse(conn, a.claim.name, err)
+		t.refuse(a, err)
 		return false
 	}
 	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
