@@ -152,15 +152,16 @@ func lifecycle(t *testing.T, r *rig.Rig, spec rig.Spec, pm manager) {
 }
 
 func TestDebLifecycle(t *testing.T) {
+	const hardLinked = "test ! -L /usr/bin/cloud-id; test /usr/bin/cloud-id -ef /usr/bin/agent"
 	onEachSuite(t, func(t *testing.T, suite string) {
 		r := rig.New(t)
 		lifecycle(t, r, rig.Spec{
 			Image: rig.Image{Provisioner: rig.Nothing, Suite: suite},
 			Files: map[string]string{"/root/old.deb": read(t, r.Deb(rig.Version)), "/root/new.deb": read(t, r.Deb("0.0.2"))},
 		}, manager{
-			install: "dpkg -i /root/old.deb",
-			upgrade: "dpkg -i /root/new.deb",
-			remove:  "dpkg --purge landfall; test ! -e /var/lib/landfall",
+			install: "dpkg -i /root/old.deb; " + hardLinked,
+			upgrade: "dpkg -i /root/new.deb; " + hardLinked + `; test -z "$(dpkg --verify landfall | grep /usr/bin)"`,
+			remove:  "dpkg --purge landfall; test ! -e /var/lib/landfall; test ! -e /usr/bin/cloud-id",
 		})
 	})
 }
