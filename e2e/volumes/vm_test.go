@@ -14,6 +14,27 @@ import (
 	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
+func TestLogVolumeHoldsUpNoBootOfAStockImage(t *testing.T) {
+	need.Long(t)
+	t.Parallel()
+	r := rig.New(t)
+	m := r.BootVM(rig.Spec{
+		Image: rig.Image{Stock: true}, Disks: []*rig.Disk{r.Disk("log", 128*rig.MiB)}, Prepare: "mkdir -p /var/log/journal",
+		UserData: fmt.Sprintf(`#cloud-config
+ssh_genkeytypes: [ed25519]
+users: [{name: dev, ssh_authorized_keys: [%q]}]
+landfall: {volumes: [{name: log, device: log, path: /var/log, format: ext4}]}
+`, r.SSHKey()),
+	})
+	m.WaitSettled(status.Ready)
+	m.Must("echo kept >/var/log/mine")
+	m.Reboot()
+	m.WaitSettled(status.Ready)
+	m.MustSSH("dev", "true")
+	m.WaitFor("ls /var/log/journal/*/system.journal")
+	m.Want("cat /var/log/mine; journalctl -b -q | grep 'ordering cycle' || :", "kept")
+}
+
 func TestRealBusesHotPlugAndGrowth(t *testing.T) {
 	need.Long(t)
 	const openStack = "0b3c1a52-77de-4f0a-9c55-2e1d8e6f4a90"
