@@ -14,6 +14,7 @@ description: |-
 
 contents:
   - {src: "${STAGE}/usr", dst: /usr, expand: true}
+  - {dst: /usr/share/landfall-controller, type: dir}
   - {src: "${STAGE}/changelog.gz", dst: /usr/share/doc/landfall-controller/changelog.gz, packager: deb, expand: true}
   - {src: packaging/deb/copyright, dst: /usr/share/doc/landfall-controller/copyright, packager: deb, file_info: {mode: 0644}}
   - {src: packaging/deb/controller.lintian, dst: /usr/share/lintian/overrides/landfall-controller, packager: deb, file_info: {mode: 0644}}
