@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/status"
-	"github.com/landfall-agent/landfall/internal/userdata"
-	"github.com/landfall-agent/landfall/internal/userdata/yamltree"
+	"github.com/landfall-agent/landfall/internal/userdata/layers"
 )
 
 const (
@@ -35,12 +32,7 @@ type Apply struct {
 
 // holdsNothing reports whether the file is what a failed download or a wrong name gives.
 // In place of the user-data, it would take away every volume and step.
-func (a Apply) holdsNothing(findings userdata.Findings) bool {
-	ignored := func(f yamltree.Finding) bool {
-		return f.Code == yamltree.CodeUnknownFormat && f.File == a.File
-	}
-	return a.File != "" && (strings.TrimSpace(yamltree.CleanText(string(a.UserData))) == "" || slices.ContainsFunc(findings, ignored))
-}
+func (a Apply) holdsNothing() bool { return a.File != "" && !layers.IsUserData(string(a.UserData)) }
 
 // standInSource returns what stands in for an instance's user-data. Without a name, nothing does.
 type standInSource func(instanceID string) (storedConfig, error)
@@ -88,7 +80,7 @@ func (l *loader) apply(ctx context.Context, asked Apply) ([]Change, error) {
 		return nil, unchanged(context.Cause(reading).Error())
 	case c.problem.isSet():
 		return nil, unchanged(c.problem.Reason)
-	case asked.holdsNothing(c.findings):
+	case asked.holdsNothing():
 		return nil, unchanged(asked.File + ` is empty, or is not user-data; to apply none, give a file with only the line #cloud-config`)
 	case c.config.Partial && !known.setup.partial():
 		return nil, unchanged("the configuration was not wholly read: " + c.config.PartialCause)

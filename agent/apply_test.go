@@ -1,25 +1,20 @@
 package agent
 
-import (
-	"testing"
-
-	"github.com/landfall-agent/landfall/internal/userdata"
-)
+import "testing"
 
 func TestApplyKnowsAFileThatHoldsNoUserData(t *testing.T) {
 	const parts = "Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: text/plain\n\nnotes\n" +
 		"--B\nContent-Type: text/cloud-config\n\nhostname: a\n--B--\n"
 	for text, want := range map[string]bool{
 		"": true, "\ufeff\r\n": true, "<html>404</html>": true, "\n\nNot Found\n": true, "\x89PNG\x00\xff": true,
-		"#cloud-config\n": false, "#!/bin/sh\n": false, parts: false,
+		"#cloud-config\n": false, "---\n#cloud-config\n": false, "#!/bin/sh\n": false, parts: false,
 	} {
 		asked := Apply{File: "/root/new", UserData: []byte(text)}
-		_, findings := userdata.Load(t.Context(), userdata.Input{Name: asked.File, UserData: asked.UserData})
-		if got := asked.holdsNothing(findings) || findings.HasErrors(); got != want {
-			t.Errorf("%q is refused: %t, with %v", text, got, findings)
+		if got := asked.holdsNothing(); got != want {
+			t.Errorf("%q is refused: %t", text, got)
 		}
 	}
-	if (Apply{Reset: true}).holdsNothing(nil) {
+	if (Apply{Reset: true}).holdsNothing() {
 		t.Error("a reset is refused")
 	}
 }

@@ -219,6 +219,7 @@ func TestDrainThatAResumeEndsSaysSo(t *testing.T) {
 		if err := <-resumed; err != nil {
 			t.Error(err)
 		}
+		w.settle()
 		w.want(Ready, "")
 	})
 }

@@ -51,7 +51,6 @@ type configuration struct {
 	// data is nil without a platform that could be read.
 	data     *platform.Data
 	platform platform.Options
-	findings userdata.Findings
 	// rehearsing is set under "agent try", which must spend no real token and tell nobody.
 	rehearsing bool
 	// newBoot is set for the first reading since the machine started.
@@ -168,7 +167,7 @@ func (l *loader) read(ctx context.Context, warnings *warningList, standIn standI
 	} else {
 		c.unconfigured = !settings.Configured
 	}
-	c.findings, c.problem = findings, scope.show(findings)
+	c.problem = scope.show(findings)
 	return c
 }
 

@@ -51,6 +51,16 @@ func (r *reader) explainUnknown(p part) {
 	}
 }
 
+// IsUserData reports whether data is meant as user-data of any format, with or without mistakes.
+func IsUserData(data string) bool {
+	if yamltree.IsGzip(data) {
+		data, _ = yamltree.Gunzip(data, yamltree.MaxSize)
+	}
+	text := yamltree.CleanText(data)
+	line, _ := findHeader(text)
+	return line > 0 || hasKnownFormat(text)
+}
+
 // hasKnownFormat reports whether text starts as some kind of user-data.
 func hasKnownFormat(text string) bool {
 	return detect(text) != "" || isMIME(yamltree.Document{Text: text})
