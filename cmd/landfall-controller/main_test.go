@@ -124,7 +124,7 @@ func TestWrongCallsExit2(t *testing.T) {
 		"frobnicate":                       "unknown command",
 		"status":                           "NODE is missing",
 		"token":                            "create, list or revoke",
-		"token create":                     "node group api",
+		"token create":                     "--node NAME, --group NAME or --api",
 		"token create --node a --group b":  "none of the others",
 		"token create --node a/b":          "a name has",
 		"token create --node a --ttl soon": "not a positive duration",

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/landfall-agent/landfall/internal/controller"
+	"github.com/landfall-agent/landfall/internal/controller/controllertest"
 	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
@@ -74,9 +76,15 @@ func TestVolumeOpensWithoutTheController(t *testing.T) {
 	run.want(1, unlock("other", sealing), "cryptsetup did not unlock")
 	run.want(0, unlock("home-key", sealing), "now also opens with")
 	must(exec.CommandContext(t.Context(), cryptsetup, "open", "--test-passphrase", "--key-file", own, image).Run())
+}
 
+func TestUnlockNamesThePackageOfAMissingCryptsetup(t *testing.T) {
+	c, dir := controllertest.Start(t, controller.Config{}), t.TempDir()
+	run := cli{t, []string{"--data", c.Config.DataDir}}
+	run.want(0, "secret set home-key --node dev --generate")
+	run.want(0, "backup "+dir+"/backup")
 	t.Setenv("PATH", dir)
-	run.want(1, unlock("home-key", sealing), "install the package cryptsetup")
+	run.want(1, "secret unlock home-key "+dir+"/image --node dev --backup "+dir+"/backup", "install the package cryptsetup")
 }
 
 func TestTokenBoundToACloud(t *testing.T) {

@@ -103,7 +103,7 @@ func TestShapesAreWrappedSealedClonedAndLeft(t *testing.T) {
 			From: image, Addressing: rig.DHCP, UserData: wrapFor(t, r, pkg, workspace(r), &answer),
 			Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB).Format("ext4")},
 		})
-		wantProvisioned(t, m, "appended\nruncmd")
+		wantProvisioned(t, m)
 		s.wantInPlace(m)
 		wantIntact(m, m.Must(lasting), "agent status --wait")
 		s.wantInPlace(m)
@@ -183,7 +183,7 @@ func TestWrappedRPMOutlastsAFailedDownloadAndAPowerCut(t *testing.T) {
 	answer.Store(read(t, pkg))
 	m.Reboot()
 	cutAt(m, "removal")
-	wantProvisioned(t, m, "appended\nruncmd")
+	wantProvisioned(t, m)
 	m.Must("rm /etc/rpm/macros.verify; grep -q cloud-user /etc/cloud/cloud.cfg")
 	rhel.wantInPlace(m)
 }

@@ -48,7 +48,7 @@ func wrapped(t *testing.T, r *rig.Rig, answer *atomic.Value) string {
 	return wrapFor(t, r, r.Deb(rig.Version), workspace(r), answer)
 }
 
-func wantProvisioned(t *testing.T, m *rig.Machine, work string) {
+func wantProvisioned(t *testing.T, m *rig.Machine) {
 	t.Helper()
 	if s := m.WaitSettled(status.Ready); len(s.Warnings) > 0 {
 		t.Errorf("the node warns: %v", s.Warnings)
@@ -57,7 +57,7 @@ func wantProvisioned(t *testing.T, m *rig.Machine, work string) {
 	m.Want("dpkg --audit; if test -e /etc/debian_version; then dpkg --verify landfall; else rpm --verify --nosignature landfall; fi; dpkg-divert --list '*cloud*'", "")
 	m.WaitFor("systemctl is-active cloud-final.service")
 	m.Want("cat /run/work /var/log/work; cloud-init status; systemctl --failed --no-legend; pgrep -f 'bin/cloud-ini[t]' || :",
-		"bootcmd\n"+work+"\nstatus: done")
+		"bootcmd\nappended\nruncmd\nstatus: done")
 	if got := m.MustSSH("dev", "hostname; cat file; findmnt -no TARGET ."); got != "mine\nprecious\n/home/dev" {
 		t.Errorf("the login finds %q", got)
 	}
@@ -81,7 +81,7 @@ cloud_init_modules: [bootcmd, write_files, set_hostname, users_groups, ssh]
 		spec.Prepare += " eager"
 		m := r.Boot(spec)
 		boot := m.BootID()
-		wantProvisioned(t, m, "appended\nruncmd")
+		wantProvisioned(t, m)
 		m.Want("cat /proc/sys/kernel/random/boot_id; find /var/lib/cloud/instance/sem/ -type f -name 'config_*'", boot)
 		m.Must("systemctl disable eager")
 
@@ -110,7 +110,7 @@ func TestWrapThatCannotInstallAppliesNothingUntilItCan(t *testing.T) {
 			answer.Store(boot.nextAnswer)
 			m.Reboot()
 		}
-		wantProvisioned(t, m, "appended\nruncmd")
+		wantProvisioned(t, m)
 		m.Want("cat /etc/ssh/ssh_host_ed25519_key.pub", hostKey)
 	})
 }
@@ -119,7 +119,7 @@ func TestWrapOnAnImageThatHasLandfall(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	m := r.Boot(rig.Spec{UserData: wrapped(t, r, new(atomic.Value)), Disks: []*rig.Disk{r.Disk("home", 64*rig.MiB).Format("ext4")}})
-	wantProvisioned(t, m, "appended\nruncmd")
+	wantProvisioned(t, m)
 }
 
 func TestWrapThatCannotInstallLetsNothingBeWrittenWhereVolumesBelong(t *testing.T) {
@@ -176,7 +176,7 @@ func TestWrapFinishesAnInstallThatLostPower(t *testing.T) {
 		spec.Prepare += "; sed -i '1a /cut removal' /var/lib/dpkg/info/cloud-init.postrm"
 		m := r.Boot(spec)
 		cutAt(m, "preinst", "removal", "enable")
-		wantProvisioned(t, m, "appended\nruncmd")
+		wantProvisioned(t, m)
 		m.Want("systemctl is-enabled landfall; find /etc/systemd /var/lib/cloud -name 'landfall-install.*'", "enabled")
 	})
 }

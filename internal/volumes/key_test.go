@@ -105,7 +105,7 @@ func TestCloudConfigGoesAheadOfAVolumeWhoseKeyItWrites(t *testing.T) {
 }
 
 func TestAStepThatWouldSupplyARequiredVolumesKeyIsNamed(t *testing.T) {
-	simulate(t, func(t *testing.T, f *fakeMachine) {
+	simulate(t, func(_ *testing.T, f *fakeMachine) {
 		f.disks["vault"] = ext4("v")
 		f.boot(f.options("landfall: {secrets: [{name: k, file: ROOT/key}], steps: [{name: fetch, run: get >ROOT/key}], volumes: [{name: vault, device: vault, path: ROOT/vault, encrypt: {secret: k}}]}"))
 		f.wantVolume("vault", status.Waiting, codeKeyMissing, "if step fetch is to supply that, move its work to runcmd")

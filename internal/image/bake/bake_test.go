@@ -12,8 +12,8 @@ import (
 )
 
 func TestSizes(t *testing.T) {
-	for text, want := range map[string]int64{"20G": 20 << 30, " 1.5 GiB": 3 << 29, "512m": 512 << 20, "1TB": 1 << 40, "20": 0, "+2G": 0, "0G": 0, "9999999T": 0, "": 0} {
-		if got, err := ParseSize(text); got != want || (err != nil) != (want == 0) {
+	for text, want := range map[string]int64{"20G": 20 << 30, "1.5 GiB": 3 << 29, "512m": 512 << 20, "1TB": 1 << 40, "20": 0, "+2G": 0, "0G": 0, "9999999T": 0, "": 0} {
+		if got, err := ParseSize(" " + text); got != want || (err != nil) != (want == 0) {
 			t.Errorf("%q: got %d, %v", text, got, err)
 		}
 	}

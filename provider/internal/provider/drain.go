@@ -66,7 +66,7 @@ func (c *controller) tryDrain(ctx context.Context, order drainOrder) (excuse str
 		return excuse, err
 	}
 	if node.Code == registry.CodeConfigPending && !force {
-		return "", errors.New("it has yet to take its configuration, whose teardown would not run\n\n" + forceCure)
+		return "", fmt.Errorf("it has yet to take its configuration, whose teardown would not run\n\n%s", forceCure)
 	}
 
 	tflog.Info(ctx, "draining "+name)
