@@ -43,6 +43,12 @@ func alarming(state status.State) bool {
 	return state == status.Failed || state == status.Degraded || state == status.Lost
 }
 
+// isNews takes the state of a node's open alert, if it has one. A node that is on its way
+// elsewhere is not out of trouble yet.
+func isNews(was, now status.State) bool {
+	return now != was && (alarming(now) || was != "" && now != status.Starting && now != status.Draining)
+}
+
 // alerts tells the webhook of each node that gets into trouble or out of it. One replica at
 // a time does so, from a queue in the database, which another takes over.
 type alerts struct {
@@ -94,7 +100,7 @@ func (al *alerts) raise(ctx context.Context) error {
 		now, was := summarize(node, al.connected(node), al.now()).Condition, told[node.Name].State
 		delete(told, node.Name)
 		// A replica's restart, or an agent's, makes nodes lost for a moment.
-		if now.State != was && (alarming(now.State) || was != "") && (now.State != status.Lost || !al.mayReturn(node)) {
+		if isNews(was, now.State) && (now.State != status.Lost || !al.mayReturn(node)) {
 			news = append(news, Alert{Node: node.Name, Group: node.Group, Condition: now, Was: was})
 		}
 		return true

@@ -59,3 +59,16 @@ func TestDrainIsDoneOnlyOnWordFromAfterItBegan(t *testing.T) {
 		}
 	}
 }
+
+func TestTroubleEndsOnlyOnceANodeHasSettled(t *testing.T) {
+	for change, want := range map[[2]status.State]bool{
+		{"", status.Ready}: false, {"", status.Stopped}: false, {"", status.Failed}: true,
+		{status.Failed, status.Failed}: false, {status.Failed, status.Lost}: true,
+		{status.Failed, status.Starting}: false, {status.Degraded, status.Draining}: false,
+		{status.Failed, status.Ready}: true, {status.Lost, status.Stopped}: true,
+	} {
+		if got := isNews(change[0], change[1]); got != want {
+			t.Errorf("from %q to %q is news: %t", change[0], change[1], got)
+		}
+	}
+}
