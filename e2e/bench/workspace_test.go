@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,8 @@ WantedBy=cloud-init.target landfall-ready.target
 // workload is Debian packages, and archives that are unpacked under /opt.
 type workload struct {
 	packages, toolchains []string
+	// needed is what the packages depend on and cloud-init's image has, so Landfall's gets it too.
+	needed []string
 	// proof fails unless the packages work.
 	proof string
 }
@@ -43,9 +46,10 @@ var (
 	webServer = workload{
 		packages:   strings.Fields("nginx postgresql redis-server php-fpm php-pgsql certbot jq"),
 		toolchains: []string{"libnode115"},
+		needed:     strings.Fields("locales python3-configobj python3-cryptography python3-requests"),
 		proof:      "systemctl is-active nginx postgresql redis-server; certbot --version",
 	}
-	// withPython has what cloud-init's image has of the workloads.
+	// withPython has what both workloads need of cloud-init's image.
 	withPython = rig.Image{Packages: []string{"python3"}}
 )
 
@@ -89,6 +93,7 @@ func (c contest) spec(how way, userData string) rig.Spec {
 		"/etc/apt/apt.conf.d/99zz-mirror":     "#clear Acquire::Languages;\nAcquire::Languages \"en\";\n",
 		"/usr/lib/systemd/system/end.service": endUnit,
 	}, Prepare: "systemctl enable end.service"}
+	spec.Image.Packages = slices.Concat(spec.Image.Packages, c.needed)
 	if how == cloudInit {
 		spec.Image = rig.Image{Provisioner: rig.CloudInit}
 		// Without udev its mounts do nothing, and systemd would wait for the device.
@@ -194,6 +199,7 @@ func (c contest) timeBoot(b *testing.B, how way, spec rig.Spec, late time.Durati
 		m.WaitSettled(status.Ready)
 		m.Want("findmnt -no FSTYPE /home/dev", "ext4")
 	}
+	b.Logf("%s has installed %s packages", how.name, m.Must("grep ^Install: /var/log/apt/history.log | tail -n 1 | tr -cd '(' | wc -c"))
 	if *timeline {
 		b.Log(m.Must("if type agent >/dev/null; then agent analyze; else cloud-init analyze blame | head; fi"))
 	}
