@@ -29,11 +29,31 @@ func formsOf(value string) []string {
 	return forms
 }
 
-// quoted returns text as it is, and as set -x shows it between its quotes.
+// quoted returns text as it is, and as set -x, export -p and printf %q show it between their quotes.
 func quoted(text string) []string {
 	// Each shell has its own way with a quote at either end.
 	inner := strings.Trim(text, "'")
-	return []string{text, strings.ReplaceAll(inner, "'", `'\''`), asDash(inner), asANSIC(text, false), asANSIC(text, true)}
+	return []string{
+		text, strings.ReplaceAll(inner, "'", `'\''`), asDash(inner), asANSIC(text, false), asANSIC(text, true),
+		backslashed(text, inDoubleQuotes), backslashed(text, outsideQuotes),
+	}
+}
+
+// The characters that bash escapes in export -p, and in printf %q.
+const (
+	inDoubleQuotes = "\"$\\`"
+	outsideQuotes  = inDoubleQuotes + " !&'()*,;<>?[]^{|}"
+)
+
+func backslashed(text, special string) string {
+	var escaped strings.Builder
+	for _, c := range []byte(text) {
+		if strings.IndexByte(special, c) >= 0 {
+			escaped.WriteByte('\\')
+		}
+		escaped.WriteByte(c)
+	}
+	return escaped.String()
 }
 
 // asDash puts each run of single quotes in double ones.

@@ -76,3 +76,14 @@ func TestWhatRealShellsTraceIsHidden(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatBashPrintsOfItsVariablesIsHidden(t *testing.T) {
+	for _, value := range []string{`QQ'Z $Z "Q"`, "QQ!#%&()*+,-./:;<=>?@[\\]^_`{|}~ZZ", "QQQQ$\nZZZZ\""} {
+		cmd := exec.CommandContext(t.Context(), "bash", "-c", `export -p; printf '%q\n' "$V"`)
+		cmd.Dir, cmd.Env = "/", []string{"V=" + value}
+		output, err := cmd.CombinedOutput()
+		if masked := Text(string(output), []string{value}); err != nil || strings.ContainsAny(masked, "QZ") {
+			t.Errorf("bash shows %q (%v):\n%s", value, err, masked)
+		}
+	}
+}
