@@ -23,6 +23,9 @@ func TestSecretCommands(t *testing.T) {
 		t.Errorf("the node got %q", got)
 	}
 	run.want(2, "secret set npm --node dev-1", "value is empty")
+	if i := run.spawn("\n", "secret set blank --node dev-1"); i.wait() != 2 || !strings.Contains(i.stderr.String(), "value is empty") {
+		t.Errorf("a lone newline as the value gives %q", i.stderr.String())
+	}
 	run.want(2, "secret set npm --node=", "is empty")
 	run.want(2, "secret set npm --generate", "say whose secret it is, with --node NAME or --group NAME")
 	run.want(2, "secret set npm --generate --node dev-1 --group ci", "not both")

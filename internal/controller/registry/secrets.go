@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"crypto/subtle"
 	"slices"
@@ -73,7 +74,8 @@ func (spec SecretSpec) check() error {
 	switch {
 	case spec.Generate && len(spec.Value) > 0:
 		return tunnel.Problemf(tunnel.CodeInvalid, "a secret is given a value or is generated, not both")
-	case !spec.Generate && !spec.KeepValue && len(spec.Value) == 0:
+	// A lone newline is what echo makes of a variable that is not set.
+	case !spec.Generate && !spec.KeepValue && len(bytes.Trim(spec.Value, "\r\n")) == 0:
 		return tunnel.Problemf(tunnel.CodeInvalid, "the secret's value is empty; check the file or the command that was to give it")
 	case len(spec.Value) > tunnel.MaxSecret:
 		return tunnel.Problemf(tunnel.CodeInvalid, "the secret's value is over %d KiB", tunnel.MaxSecret>>10)
