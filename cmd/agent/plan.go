@@ -42,8 +42,8 @@ func newPlanCommand() *cobra.Command {
 		Short: "Show what a boot would do with user-data, in order",
 		Long: `Show the volumes, steps and checks that a boot would make of user-data, in order.
 Each built-in step follows the one above it, and each of landfall.steps says what it follows.
-With --root, the plan also says what a boot would skip because the image has it baked in.
-Nothing is changed, and root is not needed. FILE may be - for standard input.
+With --root, the plan also says what a boot would skip because the image has it baked in;
+only that needs root. Nothing is changed. FILE may be - for standard input.
 Findings go to standard error; with an error there is no plan, and the exit code is 1.`,
 		Example: "  agent plan user-data.yaml\n  agent plan --distro ubuntu --json user-data.yaml",
 		Args:    cobra.ExactArgs(1),
