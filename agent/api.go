@@ -41,6 +41,8 @@ func (a *api) handle(ctx context.Context, asked request, privileged bool, send f
 	case opApply:
 		changes, err := a.apply(ctx, asked.Apply)
 		return cmp.Or(err, send(reply{Changes: changes}))
+	case opIdle:
+		return a.until(ctx, func(f *facts) bool { return !f.goesOnAfterFailure() })
 	case opRetry:
 		return a.Retry(ctx, asked.Name)
 	case opSkip:

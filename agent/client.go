@@ -67,6 +67,11 @@ func (c *Client) Apply(ctx context.Context, what Apply) (changes []Change, err e
 	return changes, err
 }
 
+// AwaitIdle waits while a step has failed and the boot still has work that does not follow it.
+func (c *Client) AwaitIdle(ctx context.Context) error {
+	return c.call(ctx, request{Op: opIdle}, nil)
+}
+
 // Retry has a step run again. It does not wait for the step.
 func (c *Client) Retry(ctx context.Context, step string) error {
 	return c.call(ctx, request{Op: opRetry, Name: step}, nil)

@@ -232,6 +232,26 @@ func TestApplyRunsWhatIsNewOrMendedAndSaysSo(t *testing.T) {
 	})
 }
 
+func TestIdleComesOnlyAfterTheStepsThatAFailureDoesNotHold(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addSteps("name: hopeless, after: []", "name: held, after: [hopeless]")
+		w.fail("hopeless", errBroken)
+		w.start()
+		w.addSteps("name: fresh, after: []")
+		w.hold("fresh")
+		w.apply()
+		idle := make(chan error, 1)
+		go func() { _, err := w.ask(request{Op: opIdle}); idle <- err }()
+		if w.settle(); len(idle) > 0 {
+			t.Fatal("idle while a step runs")
+		}
+		if w.let("fresh"); len(idle) == 0 || <-idle != nil {
+			t.Fatal("not idle")
+		}
+		w.want(Failed, "step_failed")
+	})
+}
+
 func TestApplyAtEveryPhaseRunsNothingTwice(t *testing.T) {
 	atEveryPhase(t, func(w *world, phase string) {
 		if phase == "platform" {

@@ -19,6 +19,7 @@ const (
 	opRetry    = "retry"
 	opSkip     = "skip"
 	opApply    = "apply"
+	opIdle     = "idle"
 	opDrain    = "drain"
 	opResume   = "resume"
 	opHold     = "hold"

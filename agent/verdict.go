@@ -52,6 +52,17 @@ func (f *facts) blockers() []int {
 	return f.survey.Blockers(len(f.nodes) - 1)
 }
 
+// goesOnAfterFailure reports whether steps are all that has failed, and others can still run.
+func (f *facts) goesOnAfterFailure() bool {
+	if f.node.State != status.Failed || f.overdue || f.drained() || cmp.Or(f.journalProblem, f.problem, f.configRefused()).isSet() ||
+		slices.ContainsFunc(f.volumes, func(v status.Volume) bool { return !v.Optional && v.State == status.Failed }) {
+		return false
+	}
+	return slices.ContainsFunc(f.blockers(), func(i int) bool {
+		return f.survey.State(i) == graph.Due || f.survey.State(i) == graph.Running
+	})
+}
+
 func (f *facts) regression() cause {
 	var all []cause
 	for _, volume := range f.volumes {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -46,7 +47,7 @@ FILE stands in for the platform's user-data on this instance, across reboots too
 				return err
 			}
 			printChanges(command.ErrOrStderr(), changes)
-			current, err := waitForStatus(command.Context(), timeout, command.ErrOrStderr())
+			current, err := waitForChanges(command.Context(), timeout, command.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -57,6 +58,22 @@ FILE stands in for the platform's user-data on this instance, across reboots too
 	command.Flags().BoolVar(&asJSON, "json", false, "print the status as JSON")
 	command.Flags().DurationVar(&timeout, "timeout", 0, "stop waiting after this long (default: never)")
 	return command
+}
+
+// waitForChanges is waitForStatus, but a step that stays failed does not end the wait for the others.
+func waitForChanges(ctx context.Context, timeout time.Duration, progress io.Writer) (agent.Status, error) {
+	waiting, cancel := withOptionalTimeout(ctx, timeout)
+	defer cancel()
+	current, err := waitForStatus(waiting, timeout, progress)
+	if err != nil || current.State != agent.Failed {
+		return current, err
+	}
+	if newClient().AwaitIdle(waiting) != nil && waiting.Err() != nil {
+		fmt.Fprintf(progress, "gave up waiting after %s\n", timeout)
+		return readStatus(ctx, 0)
+	}
+	// After any other error the daemon is older or has restarted, and its status has to do.
+	return waitForStatus(waiting, timeout, progress)
 }
 
 func printChanges(w io.Writer, changes []agent.Change) {
