@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/landfall-agent/landfall/bootstrap"
+	"github.com/landfall-agent/landfall/internal/graph"
 	"github.com/landfall-agent/landfall/internal/modules"
 )
 
@@ -17,10 +18,12 @@ type Change struct {
 	Reason string `json:"reason"`
 }
 
-// changesOf leaves out the steps that were done, or running, and are the same.
-func changesOf(before map[string]nodeState, nodes []nodeState) (changes []Change) {
+// changesSince leaves out the steps that were done, or running, and are the same.
+func (f *facts) changesSince(before map[string]nodeState) (changes []Change) {
 	removed := maps.Clone(before)
-	for _, n := range nodes {
+	heldBack := f.boot.Survey(func(i int) graph.State { return f.stateOf(&f.nodes[i]) }).HeldBack()
+	for i, n := range f.nodes {
+		failed, held := heldBack[i]
 		old, existed := before[n.Name]
 		delete(removed, n.Name)
 		add := func(runs bool, format string, args ...any) {
@@ -40,6 +43,8 @@ func changesOf(before map[string]nodeState, nodes []nodeState) (changes []Change
 		case step.broken() && !step.Due:
 			add(false, `it has failed, and has not changed; "agent retry %s" runs it`, n.Name)
 		case !step.Due:
+		case held:
+			add(false, "it waits for %s, which has failed", f.nodes[failed].Label)
 		case !existed:
 			add(true, "it is new")
 		case edited || old.step.broken():

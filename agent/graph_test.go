@@ -232,6 +232,22 @@ func TestApplyRunsWhatIsNewOrMendedAndSaysSo(t *testing.T) {
 	})
 }
 
+func TestApplyPromisesNoStepThatAFailureHoldsBack(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addSteps("name: hopeless, after: []")
+		w.fail("hopeless", errBroken)
+		w.start()
+		w.addSteps("name: next, after: [hopeless]", "name: last, after: [next]", "name: free, after: []")
+		said := w.apply()
+		for _, want := range []string{"next false: it waits for hopeless, which has failed", "last false: it waits for hopeless, which has failed", "free true: it is new"} {
+			if !slices.Contains(said, want) {
+				t.Errorf("no %q in %q", want, said)
+			}
+		}
+		w.wantEvents([]string{"next", "last", "free"}, "free")
+	})
+}
+
 func TestIdleComesOnlyAfterTheStepsThatAFailureDoesNotHold(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addSteps("name: hopeless, after: []", "name: held, after: [hopeless]")

@@ -50,7 +50,7 @@ func (s *stepTable) load(boot *modules.Boot, asked bool, also func(*facts)) (cha
 			}
 		}
 		if asked {
-			changes = changesOf(before, f.nodes)
+			changes = f.changesSince(before)
 		}
 	})
 	return changes

@@ -61,6 +61,22 @@ func (s *Survey) Unmet(i int) (nodes []int) {
 
 func (s *Survey) mayStart(i int) bool { return s.reached[i] && len(s.Unmet(i)) == 0 }
 
+// HeldBack maps each node that cannot start for a failure to a failed node that it needs,
+// however indirectly.
+func (s *Survey) HeldBack() map[int]int {
+	by := map[int]int{}
+	for _, i := range s.order {
+		for _, e := range s.edges[i] {
+			if failed, held := by[e.to]; held && e.kind != awaits {
+				by[i] = failed
+			} else if e.kind == needs && s.states[e.to] == Ended {
+				by[i] = e.to
+			}
+		}
+	}
+	return by
+}
+
 // LockHolder returns a running node that has a lock which node i needs.
 func (s *Survey) LockHolder(i int) (holder int, lock string, found bool) {
 	for _, lock := range s.nodes[i].Locks {
