@@ -8,9 +8,13 @@ import (
 	"github.com/landfall-agent/landfall/internal/status"
 )
 
+// untilRepair names the time in which a boot stood still, and which is no step's fault.
+const untilRepair = "until a retry, a skip or a new configuration"
+
 // chain returns the steps and waits that have decided when the boot reached its goal,
-// which is now. All times are on the tracker's clock, which began with the daemon.
-func (f *facts) chain(powerOn, now time.Duration, restarted bool) (links []status.Link) {
+// which is now. repaired is when the deadline last began to count.
+// All times are on the tracker's clock, which began with the daemon.
+func (f *facts) chain(powerOn, repaired, now time.Duration, restarted bool) (links []status.Link) {
 	at := powerOn
 	add := func(kind modules.Kind, name string, end time.Duration) {
 		start, stop := (at - powerOn).Round(time.Millisecond).Milliseconds(), (end - powerOn).Round(time.Millisecond).Milliseconds()
@@ -33,6 +37,9 @@ func (f *facts) chain(powerOn, now time.Duration, restarted bool) (links []statu
 	chain := f.boot.Chain(goal, spans)
 	add(modules.WaitNode, "platform", spans[chain[0]].Start)
 	for _, i := range chain {
+		if repaired > at && spans[i].Start-at >= time.Second {
+			add(modules.WaitNode, untilRepair, spans[i].Start)
+		}
 		add(f.nodes[i].Kind, f.nodes[i].Label, spans[i].End)
 	}
 	return status.Shorten(links)

@@ -344,6 +344,25 @@ func TestChainIsWhatDecidedTheTimeAndOutlastsARestart(t *testing.T) {
 	})
 }
 
+func TestChainBlamesNoStepForTheTimeUntilARepair(t *testing.T) {
+	for _, repair := range []func(*world){func(w *world) { w.must(request{Op: opRetry, Name: "tools"}) }, func(w *world) {
+		w.apply()
+		w.must(request{Op: opRetry, Name: "tools"})
+	}} {
+		inWorld(t, func(w *world) {
+			w.fail("tools", errBroken)
+			w.start()
+			time.Sleep(time.Minute)
+			w.fail("tools", nil)
+			repair(w)
+			chain := w.want(Ready, "").Chain
+			if longest := slices.MaxFunc(chain, func(a, b Link) int { return int(a.DurationMS - b.DurationMS) }); longest.Name != untilRepair {
+				t.Errorf("got %v", chain)
+			}
+		})
+	}
+}
+
 func TestLocalFilesystemsAreNotWaitedForWhileTheyWaitForAVolume(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.hold(localFSTarget)

@@ -100,7 +100,7 @@ func (r *recorder) becomeReady(goal graph.Node, powerOn time.Duration) {
 	after, now, current := r.uptime()-powerOn, r.tracker.clock(), false
 	r.tracker.view(func(f *facts) {
 		if current = f.current(goal) != nil; current && f.record.ReadyAfter == 0 {
-			chain = f.chain(now-after, now, r.restarted)
+			chain = f.chain(now-after, now-(powerOn+after-f.record.Began), now, r.restarted)
 		}
 	})
 	if !current {
