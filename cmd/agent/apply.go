@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,7 +48,7 @@ FILE stands in for the platform's user-data on this instance, across reboots too
 				return err
 			}
 			printChanges(command.ErrOrStderr(), changes)
-			current, err := waitForChanges(command.Context(), timeout, command.ErrOrStderr())
+			current, err := waitForChanges(command.Context(), changes, timeout, command.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -61,12 +62,15 @@ FILE stands in for the platform's user-data on this instance, across reboots too
 }
 
 // waitForChanges is waitForStatus, but a step that stays failed does not end the wait for the others.
-func waitForChanges(ctx context.Context, timeout time.Duration, progress io.Writer) (agent.Status, error) {
+func waitForChanges(ctx context.Context, changes []agent.Change, timeout time.Duration, progress io.Writer) (agent.Status, error) {
 	waiting, cancel := withOptionalTimeout(ctx, timeout)
 	defer cancel()
 	current, err := waitForStatus(waiting, timeout, progress)
 	if err != nil || current.State != agent.Failed {
 		return current, err
+	}
+	if slices.ContainsFunc(changes, func(c agent.Change) bool { return c.Runs }) {
+		fmt.Fprintln(progress, "failed: waiting for any step that can still run")
 	}
 	if newClient().AwaitIdle(waiting) != nil && waiting.Err() != nil {
 		fmt.Fprintf(progress, "gave up waiting after %s\n", timeout)
