@@ -71,7 +71,7 @@ func execute(root *cobra.Command) int {
 	}
 	switch {
 	case !begun:
-		root.PrintErrf("See %q.\n", command.CommandPath()+" --help")
+		root.PrintErrf("Usage: %s\nSee %q.\n", command.UseLine(), command.CommandPath()+" --help")
 		return status.ExitUsage
 	case errors.Is(err, agent.ErrNotRunning):
 		root.PrintErrln(`See "systemctl status landfall.service".`)

@@ -50,6 +50,7 @@ func TestValidateExitCodes(t *testing.T) {
 	withUserData("\n", "validate").want(t, 0, "the file is empty")
 	withUserData("#!"+strings.Repeat("x", 17<<20), "validate").want(t, 1, "over 16 MiB")
 	withUserData("", "validate", "extra").want(t, 2, "--help")
+	withUserData("", "plan", "extra").want(t, 2, "Usage: agent plan FILE")
 	withUserData("", "validate", "--root", "/no/such/image").want(t, 1, "cannot read the image")
 }
 

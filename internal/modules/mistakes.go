@@ -2,7 +2,7 @@ package modules
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/landfall-agent/landfall/internal/modules/module"
@@ -21,7 +21,9 @@ func planOrFail(m module.Module, p *module.Planner) []module.Job {
 		return m.Plan(p)
 	}
 	text := p.Mistakes[i].Text
-	job := module.Job{Summary: "fail, because its settings have an error", Input: text, Run: func(context.Context, *module.Machine) error { return errors.New(text) }}
+	job := module.Job{Summary: "fail, because its settings have an error", Input: text, Run: func(context.Context, *module.Machine) error {
+		return fmt.Errorf(`%s (correct that, and run "agent apply")`, text)
+	}}
 	if name != "runcmd" {
 		return []module.Job{job}
 	}

@@ -37,7 +37,7 @@ func TestAMistakeFailsItsOwnStepAndNoOther(t *testing.T) {
 				}
 			}
 		}
-		if len(errs) != 1 || !strings.HasPrefix(errs[0], "user-data:2:") {
+		if len(errs) != 1 || !strings.HasPrefix(errs[0], "user-data:2:") || !strings.Contains(errs[0], "agent apply") {
 			t.Errorf("%s: the steps fail with %q", config, errs)
 		}
 	}
