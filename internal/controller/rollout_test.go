@@ -1,10 +1,12 @@
 package controller_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -198,7 +200,24 @@ func rolloutOutlivesItsReplica(t *testing.T, _ *postgres.Server, a, b *controlle
 	close(proceed)
 	awaitRollout(t, b, registry.RolloutComplete)
 	wantLastGiven(t, members, stepThatRuns("good"))
-	wantText(t, b.Log.String(), "batch=2", "rollout complete")
+	controllertest.Eventually(t, "the log to say so", func() error {
+		if log := b.Log.String(); !strings.Contains(log, "rollout complete") {
+			return errors.New(log)
+		}
+		return nil
+	})
+	// A batch is smaller while members are still returning, but each must have been in one.
+	reached, log := 0, a.Log.String()+b.Log.String()
+	for _, match := range regexp.MustCompile(`batch=(\d+)`).FindAllStringSubmatch(log, -1) {
+		size, _ := strconv.Atoi(match[1])
+		if size > reached+1 {
+			t.Errorf("a batch of %d follows %d members", size, reached)
+		}
+		reached += size
+	}
+	if reached != len(members) {
+		t.Errorf("the batches held %d members:\n%s", reached, log)
+	}
 }
 
 // BenchmarkPool gives the processor time for each node. The nodes run in the same process, and count in it.
