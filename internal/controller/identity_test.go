@@ -65,6 +65,7 @@ func TestCertificateIsRenewedOnALiveTunnel(t *testing.T) {
 	c.Clock.Advance(16 * day)
 	p.cert.Certificate = [][]byte{refresh().Certificate}
 	check(t, conn.Close())
+	c.AwaitState("web", status.Lost) // or the next connection would be a clone
 	c.Clock.Advance(16 * day)
 	check(t, p.try(""))
 }
