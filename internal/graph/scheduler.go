@@ -55,32 +55,47 @@ func (s Scheduler) Run(ctx context.Context) {
 }
 
 func (s *Survey) startable(running map[string]run) (nodes []Node) {
-	locked := map[string]bool{}
-	lock := func(node Node) {
+	// A stalled node keeps its locks from all but what it needs in order to go on.
+	locked, reserved := map[string]bool{}, map[string]bool{}
+	lock := func(locks map[string]bool, node *Node) {
 		for _, name := range node.Locks {
-			locked[name] = true
+			locks[name] = true
 		}
+	}
+	free := func(locks map[string]bool, node *Node) bool {
+		return !slices.ContainsFunc(node.Locks, func(name string) bool { return locks[name] })
 	}
 	for _, r := range running {
-		lock(r.Node)
+		lock(locked, &r.Node)
 	}
+	needed := make([]bool, len(s.nodes))
 	for i, state := range s.states {
-		if state == Running {
-			lock(s.nodes[i])
+		if needed[i] = s.stalled(i); needed[i] {
+			lock(reserved, &s.nodes[i])
+		} else if state == Running {
+			lock(locked, &s.nodes[i])
 		}
+	}
+	if len(reserved) > 0 {
+		s.addUnmet(needed)
 	}
 	for i, state := range s.states {
 		node := &s.nodes[i]
 		switch {
-		case state == Running && (node.Standalone || s.reached[i]):
-		case state == Due && s.mayStart(i) && !slices.ContainsFunc(node.Locks, func(name string) bool { return locked[name] }):
+		case state == Running && !s.stalled(i):
+		case state == Due && s.mayStart(i) && free(locked, node) && (needed[i] || free(reserved, node)):
 		default:
 			continue
 		}
 		if _, started := running[node.Name]; !started {
-			lock(*node)
+			lock(locked, node)
 			nodes = append(nodes, *node)
 		}
 	}
 	return nodes
+}
+
+// stalled reports whether a node is running, and cannot be taken up until those before it have passed.
+func (s *Survey) stalled(i int) bool {
+	return s.states[i] == Running && !s.nodes[i].Standalone && !s.reached[i]
 }

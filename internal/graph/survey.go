@@ -52,14 +52,22 @@ func (s *Survey) Reached(i int) bool { return s.reached[i] }
 // Unmet returns the nodes that a node waits for directly.
 func (s *Survey) Unmet(i int) (nodes []int) {
 	for _, e := range s.edges[i] {
-		if !s.meets(e) && (e.kind != awaits || s.states[i] == Due) {
+		if s.waitsFor(i, e) {
 			nodes = append(nodes, e.to)
 		}
 	}
 	return nodes
 }
 
-func (s *Survey) mayStart(i int) bool { return s.reached[i] && len(s.Unmet(i)) == 0 }
+func (s *Survey) waitsFor(i int, e edge) bool {
+	return !s.meets(e) && (e.kind != awaits || s.states[i] == Due)
+}
+
+func (s *Survey) waitsForNothing(i int) bool {
+	return !slices.ContainsFunc(s.edges[i], func(e edge) bool { return s.waitsFor(i, e) })
+}
+
+func (s *Survey) mayStart(i int) bool { return s.reached[i] && s.waitsForNothing(i) }
 
 // HeldBack maps each node that cannot start for a failure to a failed node that it needs,
 // however indirectly.
@@ -95,20 +103,23 @@ func (s *Survey) LockHolder(i int) (holder int, lock string, found bool) {
 func (s *Survey) Blockers(target int) (blockers []int) {
 	wanted := make([]bool, len(s.nodes))
 	wanted[target] = !s.meets(edge{target, needs})
-	for _, i := range slices.Backward(s.order) {
-		if !wanted[i] {
-			continue
-		}
-		free := true
-		for _, e := range s.edges[i] {
-			if !s.meets(e) && (e.kind != awaits || s.states[i] == Due) {
-				wanted[e.to], free = true, false
-			}
-		}
-		if free || s.states[i] == Running {
+	s.addUnmet(wanted)
+	for i := range wanted {
+		if wanted[i] && (s.states[i] == Running || s.waitsForNothing(i)) {
 			blockers = append(blockers, i)
 		}
 	}
-	slices.Sort(blockers)
 	return blockers
+}
+
+// addUnmet also marks all that the marked nodes wait for, however indirectly.
+func (s *Survey) addUnmet(marked []bool) {
+	for _, i := range slices.Backward(s.order) {
+		if !marked[i] {
+			continue
+		}
+		for _, e := range s.edges[i] {
+			marked[e.to] = marked[e.to] || s.waitsFor(i, e)
+		}
+	}
 }
