@@ -68,6 +68,10 @@ func TestDeadlineAtEveryPhase(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.want(Failed, "deadline_passed", "not ready after 30m0s: "+waiting.Reason)
 		w.wantGate("final", true)
+		// sshd would start without host keys, and services without their files.
+		filesWritten := phase == "home" || slices.Index(phasesOfABoot, phase) > slices.Index(phasesOfABoot, "files")
+		w.wantGate("login", filesWritten)
+		w.wantGate("guard", filesWritten)
 		w.let(phase)
 		w.want(Ready, "")
 		if failures := see(w, func() []string { return w.failures }); len(failures) > 0 {

@@ -61,7 +61,7 @@ func (k gateKeeper) hold(ctx context.Context, name string) error {
 }
 
 // keepDeadline fails a node that is not ready in time, and lets go of whatever
-// waits for it. It stops nothing.
+// waits for cloud-config's end. It stops nothing.
 func keepDeadline(ctx context.Context, t *tracker, uptime func() time.Duration, c *completion) {
 	for ctx.Err() == nil {
 		seen := t.read()
@@ -95,8 +95,8 @@ func (c *completion) announce(failures []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.tracker.warnOfCloudInitFiles(c.write(failures))
-	c.tracker.update(func(f *facts) { f.announced = failures })
-	c.tracker.release(finalGate)
+	// The earlier gates keep their own limits: past a short deadline, sshd still needs its keys.
+	c.tracker.update(func(f *facts) { f.announced, f.released[finalGate] = failures, true })
 }
 
 func (t *tracker) warnOfCloudInitFiles(err error) {
