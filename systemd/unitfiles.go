@@ -32,19 +32,13 @@ func (m *Manager) ReloadOrRestart(ctx context.Context, name string) error {
 	return m.runJob(ctx, "reload", name, (*dbus.Conn).ReloadOrRestartUnitContext)
 }
 
-// EnqueueTryRestart is TryRestart that does not wait.
-func (m *Manager) EnqueueTryRestart(ctx context.Context, name string) error {
+// Revive restarts a unit in any state, also one that has been started too often. It does not wait.
+func (m *Manager) Revive(ctx context.Context, name string) error {
 	return m.call(ctx, "restart "+name, afterCall, func(conn *dbus.Conn) error {
-		_, err := conn.TryRestartUnitContext(ctx, name, "replace", nil)
+		if err := conn.ResetFailedUnitContext(ctx, name); err != nil {
+			return err
+		}
+		_, err := conn.RestartUnitContext(ctx, name, "replace", nil)
 		return err
 	})
-}
-
-// Revive is Enqueue for a unit that has failed, also one that has been started too often.
-func (m *Manager) Revive(ctx context.Context, name string) error {
-	err := m.call(ctx, "clear the failure of "+name, afterCall, func(conn *dbus.Conn) error { return conn.ResetFailedUnitContext(ctx, name) })
-	if err != nil {
-		return err
-	}
-	return m.Enqueue(ctx, name)
 }

@@ -25,10 +25,16 @@ func TestEveryHostKeyExistsBeforeSSHDStarts(t *testing.T) {
 runcmd:
   - echo Port 2222 >/etc/ssh/sshd_config.d/later.conf
   - tar -cf /keys.tar -C /etc ssh
+landfall: {deadline: 1s}
 `})
-	m.WaitStatus("the host keys to be awaited", func(s status.Status) bool { return rig.StepOf(s, "cloud-config/ssh").State == status.Running })
+	m.WaitStatus("the host keys to be awaited past the deadline", func(s status.Status) bool {
+		return s.State == status.Failed && rig.StepOf(s, "cloud-config/ssh").State == status.Running
+	})
+	m.WaitFor("test -e /run/cloud-init/result.json")
+	m.Want("agent hold login --at-most 1s 2>&1 | grep -o 'letting the boot go on'", "letting the boot go on")
 	m.Want("systemctl show -P ActiveState ssh.service", "inactive")
 	m.Must("touch /go")
+	m.WaitState(status.Ready)
 	m.WaitSettled(status.Ready)
 	key := m.Must(publicRSAKey)
 	m.Want(servedRSAKey, key) // on the port that sshd started with
@@ -50,4 +56,23 @@ runcmd:
 	m.WaitSettled(status.Ready)
 	m.Want(servedRSAKey, m.Must(publicRSAKey))
 	m.Want("cat /etc/ssh/ssh_host_e*.pub", others)
+}
+
+func TestSSHDThatIsBetweenTwoTriesGetsItsKeys(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t).Boot(rig.Spec{
+		Files: map[string]string{
+			"/usr/local/sbin/ssh-keygen":                              gatedKeygen,
+			"/etc/systemd/system/ssh.service.d/slow.conf":             "[Service]\nRestartSec=1h\n",
+			"/etc/systemd/system/landfall-guard.service.d/short.conf": "[Service]\nExecStart=\nExecStart=/bin/true\n",
+			"/etc/systemd/system/landfall-login.service.d/short.conf": "[Service]\nExecStart=\nExecStart=/usr/bin/agent hold login --at-most 1s\n",
+		},
+		Prepare:  "systemctl mask sshd-keygen.service; rm -f /etc/ssh/ssh_host_*",
+		UserData: "#cloud-config\n",
+	})
+	m.WaitFor("systemctl show -P SubState ssh.service | grep -x auto-restart")
+	m.Must("touch /go")
+	m.WaitSettled(status.Ready)
+	m.WaitFor("systemctl is-active ssh.service")
+	m.Want(servedRSAKey, m.Must(publicRSAKey))
 }

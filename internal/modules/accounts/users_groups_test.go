@@ -152,7 +152,7 @@ func TestSetPasswords(t *testing.T) {
 	s.WriteFile("/dev/console", "")
 	s.Units["ssh.service"] = "active"
 	s.Run(planPasswords, "{user: dev, password: $y$a$b$c, ssh_pwauth: true}")
-	s.WantCalls("chpasswd --encrypted < dev:$y$a$b$c\n", "chage --lastday 0 -- dev", "systemd: try-restart ssh.service")
+	s.WantCalls("chpasswd --encrypted < dev:$y$a$b$c\n", "chage --lastday 0 -- dev", "systemd: revive ssh.service")
 	s.Want("/etc/ssh/sshd_config.d/50-cloud-init.conf", "PasswordAuthentication yes\n")
 
 	s.Run(planPasswords, "chpasswd: {expire: false, list: ['dev:RANDOM']}")

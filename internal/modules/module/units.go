@@ -16,7 +16,6 @@ type Units interface {
 	Stop(ctx context.Context, name string) error
 	Restart(ctx context.Context, name string) error
 	ReloadOrRestart(ctx context.Context, name string) error
-	EnqueueTryRestart(ctx context.Context, name string) error
 	Revive(ctx context.Context, name string) error
 	Enable(ctx context.Context, name string) error
 	Disable(ctx context.Context, name string) error
@@ -40,11 +39,12 @@ func (m *Machine) Manage(ctx context.Context, unit string, verbs ...func(Units, 
 	return nil
 }
 
-// RestartIfActive has a running service read its settings again. It does not
-// wait: the restart may be ordered after this very step.
-func (m *Machine) RestartIfActive(ctx context.Context, unit string) error {
-	if state, err := m.Unit(ctx, unit); err != nil || state.Active != "active" {
+// RestartIfStarted has a service read its settings again, if it has had its turn: it may also
+// be starting with the old ones, or failing for want of the new. It does not wait, as the
+// restart may be ordered after this very step.
+func (m *Machine) RestartIfStarted(ctx context.Context, unit string) error {
+	if state, err := m.Unit(ctx, unit); err != nil || state.Active == "inactive" {
 		return err
 	}
-	return m.Manage(ctx, unit, Units.EnqueueTryRestart)
+	return m.Manage(ctx, unit, Units.Revive)
 }

@@ -21,11 +21,6 @@ func (s *Scratch) ReloadOrRestart(_ context.Context, unit string) error {
 	return s.ask("reload-or-restart", unit)
 }
 
-// EnqueueTryRestart is noted in Calls.
-func (s *Scratch) EnqueueTryRestart(_ context.Context, unit string) error {
-	return s.ask("try-restart", unit)
-}
-
 // Revive is noted in Calls.
 func (s *Scratch) Revive(_ context.Context, unit string) error { return s.ask("revive", unit) }
 

@@ -71,13 +71,18 @@ func TestSpareKeysFollowTheVolume(t *testing.T) {
 	}
 }
 
-func TestSSHDThatFailedForWantOfKeysIsStarted(t *testing.T) {
-	for _, plan := range []func(*module.Planner) []module.Job{planSSH, planMissingHostKeys} {
-		s := moduletest.New(t)
-		s.WriteFile(HostKeyFile("rsa"), "the image's")
-		s.Units["ssh.service"], s.Units["ssh.socket"] = "failed", "failed"
-		s.Run(plan, "ssh_deletekeys: false")
-		s.WantCalls("systemd: revive ssh.socket", "systemd: revive ssh.service")
+func TestSSHDWhoseTurnCameBeforeItsKeysIsRestarted(t *testing.T) {
+	const socket, service = "systemd: revive ssh.socket", "systemd: revive ssh.service"
+	for state, want := range map[string][]string{
+		"inactive": nil, "active": {service}, "reloading": {service}, "activating": {service}, "deactivating": {service}, "failed": {socket, service},
+	} {
+		for _, plan := range []func(*module.Planner) []module.Job{planSSH, planMissingHostKeys} {
+			s := moduletest.New(t)
+			s.WriteFile(HostKeyFile("rsa"), "the image's")
+			s.Units["ssh.service"], s.Units["ssh.socket"] = state, state
+			s.Run(plan, "ssh_deletekeys: false")
+			s.WantCalls(want...)
+		}
 	}
 }
 

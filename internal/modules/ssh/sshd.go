@@ -25,27 +25,14 @@ func restartSSHD(ctx context.Context, p *module.Planner, m *module.Machine) erro
 	if err := m.Relabel(ctx); err != nil {
 		return err
 	}
-	state, err := m.Unit(ctx, sshdUnit(p))
-	switch {
-	case err != nil:
-		return err
-	case state.Active == "active":
-		return m.EnqueueTryRestart(ctx, sshdUnit(p))
-	case state.Active == "failed":
-		return startFailedSSHD(ctx, m, sshdUnit(p))
-	}
-	return nil
-}
-
-// startFailedSSHD is for an sshd whose turn came before it had keys, as on a full
-// disk. Its socket may have given up with it.
-func startFailedSSHD(ctx context.Context, m *module.Machine, service string) error {
-	if state, err := m.Unit(ctx, socketOf(service)); err == nil && state.Active == "failed" {
-		if err := m.Revive(ctx, socketOf(service)); err != nil {
+	// If sshd's turn came before it had keys, as on a full disk, its socket may have given up.
+	socket := socketOf(sshdUnit(p))
+	if state, err := m.Unit(ctx, socket); err == nil && state.Active == "failed" {
+		if err := m.Revive(ctx, socket); err != nil {
 			return err
 		}
 	}
-	return m.Revive(ctx, service)
+	return m.RestartIfStarted(ctx, sshdUnit(p))
 }
 
 // CloudDropIn keeps cloud-init's name, which scripts edit and remove.

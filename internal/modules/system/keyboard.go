@@ -30,7 +30,7 @@ func planKeyboard(p *module.Planner) []module.Job {
 		if err := m.Ensure("/etc/default/keyboard", text, 0o644); err != nil {
 			return err
 		}
-		return m.RestartIfActive(ctx, "console-setup.service")
+		return m.RestartIfStarted(ctx, "console-setup.service")
 	}
 	return []module.Job{{Summary: "set the keyboard's layout to " + keyboard.Layout, Input: keyboard, Run: run}}
 }

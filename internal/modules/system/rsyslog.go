@@ -47,7 +47,7 @@ func planRsyslog(p *module.Planner) []module.Job {
 		case len(files) == 0:
 			return nil
 		case config.ReloadCommand.IsZero():
-			return m.RestartIfActive(ctx, "rsyslog.service")
+			return m.RestartIfStarted(ctx, "rsyslog.service")
 		}
 		err = m.Spawn(ctx, module.AsCommand(config.ReloadCommand))
 		if err == nil || ctx.Err() != nil || errors.Is(err, bootstrap.ErrInterrupted) {
