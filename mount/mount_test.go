@@ -304,8 +304,8 @@ func TestUnmountNamesHoldersAndForceEndsThem(t *testing.T) {
 			ctx, cancel = context.WithTimeout(t.Context(), time.Second)
 			defer cancel()
 			check(t, Unmount(ctx, d.id, m.Path, true))
-			check(t, bystander.Process.Signal(syscall.SIGINT))
-			for cmd, want := range map[*exec.Cmd]syscall.Signal{inside: syscall.SIGTERM, stubborn: syscall.SIGKILL, bystander: syscall.SIGINT} {
+			check(t, bystander.Process.Signal(syscall.SIGUSR1))
+			for cmd, want := range map[*exec.Cmd]syscall.Signal{inside: syscall.SIGTERM, stubborn: syscall.SIGKILL, bystander: syscall.SIGUSR1} {
 				_ = cmd.Wait()
 				if got := cmd.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != want {
 					t.Errorf("%s ended by %v, want %v", cmd, got, want)
