@@ -27,7 +27,7 @@ func (f *facts) verdict() (status.State, cause) {
 		return status.Degraded, lost
 	}
 	blockers := f.blockers()
-	if failure := f.failure(blockers); failure.isSet() {
+	if failure := joined(slices.Concat(f.failedVolumes(), f.failedSteps(blockers))); failure.isSet() {
 		return status.Failed, failure
 	}
 	waiting := f.outstanding(blockers, f.overdue)
@@ -54,11 +54,11 @@ func (f *facts) blockers() []int {
 
 // goesOnAfterFailure reports whether steps are all that has failed, and others can still run.
 func (f *facts) goesOnAfterFailure() bool {
-	if f.node.State != status.Failed || f.overdue || f.drained() || cmp.Or(f.journalProblem, f.problem, f.configRefused()).isSet() ||
-		slices.ContainsFunc(f.volumes, func(v status.Volume) bool { return !v.Optional && v.State == status.Failed }) {
+	blockers := f.blockers()
+	if state, why := f.verdict(); state != status.Failed || f.overdue || why != joined(f.failedSteps(blockers)) {
 		return false
 	}
-	return slices.ContainsFunc(f.blockers(), func(i int) bool {
+	return slices.ContainsFunc(blockers, func(i int) bool {
 		return f.survey.State(i) == graph.Due || f.survey.State(i) == graph.Running
 	})
 }
@@ -78,20 +78,23 @@ func (f *facts) regression() cause {
 	return joined(all)
 }
 
-// failure counts a step in the background only if another follows it.
-func (f *facts) failure(blockers []int) cause {
-	var all []cause
+func (f *facts) failedVolumes() (all []cause) {
 	for _, volume := range f.volumes {
 		if !volume.Optional && volume.State == status.Failed {
 			all = append(all, cause{volume.Code, withDetail("volume "+volume.Name+" failed", volume.Reason)})
 		}
 	}
+	return all
+}
+
+// failedSteps counts a step in the background only if another follows it.
+func (f *facts) failedSteps(blockers []int) (all []cause) {
 	for i := range f.nodes {
 		if step := &f.nodes[i].step; step.broken() && (!step.background || slices.Contains(blockers, i)) {
 			all = append(all, cause{step.Code, step.trouble()})
 		}
 	}
-	return joined(all)
+	return all
 }
 
 // outstanding names all that is running, and then all else that blocks.

@@ -76,7 +76,7 @@ func waitForChanges(ctx context.Context, changes []agent.Change, timeout time.Du
 		fmt.Fprintf(progress, "gave up waiting after %s\n", timeout)
 		return readStatus(ctx, 0)
 	}
-	// After any other error the daemon is older or has restarted, and its status has to do.
+	// After any other error the daemon has restarted, and its status has to do.
 	return waitForStatus(waiting, timeout, progress)
 }
 
