@@ -107,6 +107,30 @@ landfall: {steps: [{name: new, run: echo new >>/root/ran}]}
 	wantExit(t, m.Exec("agent apply"), 1, "agent resume")
 }
 
+func TestApplyBesideAFailedStepWaitsForTheNewOne(t *testing.T) {
+	t.Parallel()
+	const steps = "#cloud-config\nlandfall:\n  steps:\n    - {name: hopeless, after: [], run: exit 3}\n"
+	m := rig.New(t).Boot(rig.Spec{UserData: steps})
+	m.WaitSettled(status.Failed)
+	m.WriteFile(rig.SeedDir+"/user-data", steps+"    - {name: fresh, after: [], run: 'until test -e /go; do sleep 0.1; done; sleep 0.5; echo fresh >/ran'}\n")
+	wantExit(t, m.Exec("agent apply --timeout 2s"), 1, "step fresh will run: it is new", "gave up waiting after 2s")
+	wantExit(t, m.Exec("touch /go; agent apply || { cat /ran; exit 1; }"), 1, "step hopeless", "\nfresh\n")
+}
+
+func TestRetriedStepGetsTheLockOfALaterOneThatOutlivedTheAgent(t *testing.T) {
+	t.Parallel()
+	m := rig.New(t).Boot(rig.Spec{UserData: `#cloud-config
+landfall:
+  steps:
+    - {name: early, after: [], lock: shared, run: echo early >>/ran}
+    - {name: late, after: [early], lock: shared, run: 'touch /began; until test -e /go; do sleep 0.1; done; echo late >>/ran'}
+`})
+	m.WaitFor("test -e /began")
+	m.Must("agent retry early; systemctl kill --signal=KILL landfall.service; touch /go")
+	m.WaitSettled(status.Ready)
+	m.Want("sort /ran | xargs", "early early late")
+}
+
 func TestStepThatIsRemovedWhileTheAgentIsDownIsStopped(t *testing.T) {
 	t.Parallel()
 	const steps = "#cloud-config\nlandfall:\n  steps:\n    - {name: kept, after: [], run: sleep 888}\n"
