@@ -80,6 +80,29 @@ func TestDeadlineAtEveryPhase(t *testing.T) {
 	})
 }
 
+func TestOnlyAnAcceptedRepairRestartsTheDeadline(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold("tools")
+		w.hold("dotfiles")
+		w.start()
+		time.Sleep(time.Hour)
+		w.refused(request{Op: opRetry, Name: "tools"}, "is running")
+		w.want(Failed, "deadline_passed")
+		w.must(request{Op: opSkip, Name: "tools"})
+		w.want(Starting, "step_running", "dotfiles")
+	})
+}
+
+func TestSkippedStepDoesNotAskAgainForARebootThatNeverCame(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.fail("tools", bootstrap.ErrReboot)
+		w.start()
+		w.must(request{Op: opSkip, Name: "tools"})
+		w.want(Ready, "")
+		w.wantEvents([]string{"reboot", "dotfiles"}, "reboot", "dotfiles")
+	})
+}
+
 func TestLateVolumeHoldsBackOnlyWhatNeedsIt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.hold("home")

@@ -209,6 +209,7 @@ func (d *drainer) Resume(ctx context.Context) error {
 	// In one change, or the node would be seen to fail by its old deadline.
 	d.record.update(func(r *bootRecord) {
 		d.record.restartDeadline(r)
+		r.Reboot = "" // one that never came is no longer waited for
 		if drained {
 			r.Drain, r.Ready = drainState{}, false
 		}

@@ -87,9 +87,8 @@ func (r *recorder) update(change func(*bootRecord)) {
 	})
 }
 
-// restartDeadline follows an operator's act: the deadline counts from now, and a
-// reboot that never came is no longer waited for.
-func (r *recorder) restartDeadline(record *bootRecord) { record.Began, record.Reboot = r.uptime(), "" }
+// restartDeadline goes with an operator's act: the deadline counts from now.
+func (r *recorder) restartDeadline(record *bootRecord) { record.Began = r.uptime() }
 
 // beginAgain follows a new configuration, for which the node has yet to be ready.
 func (r *recorder) beginAgain(record *bootRecord) { record.Began, record.Ready = r.uptime(), false }

@@ -26,7 +26,7 @@ func (r repairer) Skip(ctx context.Context, name string) error {
 	return r.repair(ctx, name, r.steps.skip)
 }
 
-func (r repairer) repair(ctx context.Context, name string, act func(context.Context, modules.Step) error) error {
+func (r repairer) repair(ctx context.Context, name string, act func(context.Context, modules.Step, func()) error) error {
 	known := r.tracker.read()
 	if known.setup == nil || known.journalProblem.isSet() {
 		return fmt.Errorf("the steps are not known yet: %s", known.node.Reason)
@@ -41,10 +41,12 @@ func (r repairer) repair(ctx context.Context, name string, act func(context.Cont
 	if step.Per == bootstrap.PerVolume && !known.setup.mounts.Mounted(step.Volume) {
 		return fmt.Errorf("step %s keeps its record on volume %s, which is not mounted", name, step.Volume)
 	}
-	if err := act(ctx, step); err != nil {
+	// The boot goes on as soon as the step changes, so the deadline must restart before that.
+	if err := act(ctx, step, func() { r.record.update(r.record.restartDeadline) }); err != nil {
 		return err
 	}
-	r.record.update(r.record.restartDeadline)
+	// A reboot that never came is forgotten only now, or the step would ask for it again.
+	r.record.update(func(record *bootRecord) { record.Reboot = "" })
 	return nil
 }
 

@@ -183,7 +183,8 @@ func (s *stepTable) accept(step modules.Step, reason string) error {
 	return s.runner.Load().Skip(step.Step, reason)
 }
 
-func (s *stepTable) retry(ctx context.Context, step modules.Step) error {
+// retry makes a step due. Unless it refuses, it calls accepted first.
+func (s *stepTable) retry(ctx context.Context, step modules.Step, accepted func()) error {
 	// The status shows how a step has ended a moment before it is let go of.
 	_ = s.tracker.until(ctx, func(f *facts) bool {
 		state := f.step(step.Name)
@@ -195,11 +196,13 @@ func (s *stepTable) retry(ctx context.Context, step modules.Step) error {
 	if _, found := s.running[step.Name]; found || runner.Inspect(step.Step).State == bootstrap.Running {
 		return fmt.Errorf(`step %s is running; wait for it, or end it with "agent skip %[1]s"`, step.Name)
 	}
+	accepted()
 	return runner.Retry(step.Step)
 }
 
-// skip ends the step first if it is running.
-func (s *stepTable) skip(ctx context.Context, step modules.Step) error {
+// skip calls accepted, and ends the step first if it is running.
+func (s *stepTable) skip(ctx context.Context, step modules.Step, accepted func()) error {
+	accepted()
 	s.turn.Lock()
 	run, found := s.running[step.Name]
 	if runner := s.runner.Load(); !found {
