@@ -53,7 +53,7 @@ func listLinks() ([]link, error) {
 			virtual:   l.Type() != "device",
 			carrier:   attrs.RawFlags&unix.IFF_LOWER_UP != 0,
 			enslaved:  attrs.MasterIndex != 0,
-			named:     hasFinalName(attrs),
+			named:     hasFinalName("", attrs.Name, attrs.Index),
 			addressed: has(isAssigned),
 			fixed:     has(isFixed),
 		})
@@ -104,14 +104,19 @@ func driverOf(name string) string {
 	return unix.ByteSliceToString(info.Driver[:])
 }
 
-func hasFinalName(attrs *netlink.LinkAttrs) bool {
-	const user, renamed = "3", "4"
-	how, _ := os.ReadFile(filepath.Join("/sys/class/net", attrs.Name, "name_assign_type"))
-	if how := strings.TrimSpace(string(how)); how == user || how == renamed {
-		return true
-	}
-	_, err := os.Stat("/run/udev/data/n" + strconv.Itoa(attrs.Index))
-	return err == nil
+// hasFinalName reports whether udev will leave a link the name that it was listed with.
+func hasFinalName(root, name string, index int) bool {
+	const user, renamed = "3\n", "4\n"
+	dir, number := filepath.Join(root, "/sys/class/net", name), strconv.Itoa(index)
+	// udev marks the record that it writes before it renames.
+	record, err := os.ReadFile(root + "/run/udev/data/n" + number)
+	handled := err == nil && !slices.ContainsFunc(strings.Fields(string(record)), func(line string) bool {
+		return line == "E:ID_RENAMING=1" || line == "E:ID_PROCESSING=1"
+	})
+	how, _ := os.ReadFile(dir + "/name_assign_type")
+	// Read last, since udev may have renamed the link after it was listed.
+	holder, _ := os.ReadFile(dir + "/ifindex")
+	return string(holder) == number+"\n" && (handled || string(how) == user || string(how) == renamed)
 }
 
 // renameLinks maps present names to new ones. A link that is in the way gets a
