@@ -29,8 +29,12 @@ func TestKubeVirtConfigDrive(t *testing.T) {
 	m := r.BootVM(rig.Spec{
 		Disks: []*rig.Disk{drive}, Addressing: rig.DHCP, MACs: []string{mac1, mac2, mac3},
 		QEMU: []string{"-smbios", "type=1,manufacturer=KubeVirt,family=KubeVirt,uuid=" + uuid},
-		// The bond has no partner, so it never comes online.
-		Prepare: "systemctl mask systemd-networkd-wait-online",
+		// The bond has no partner, so it never comes online. The rule holds udev where a busy
+		// machine may: it has written the first NIC's record, and has yet to rename it.
+		Prepare: `systemctl mask systemd-networkd-wait-online
+cat >/etc/udev/rules.d/10-slow.rules <<'EOF'
+SUBSYSTEM=="net", ACTION=="add", ATTR{address}=="` + mac1 + `", PROGRAM="/bin/sh -c 'echo E:ID_RENAMING=1 >/run/udev/data/n%E{IFINDEX}; sleep 3'"
+EOF`,
 	})
 	s := m.WaitSettled(status.Ready)
 	wantInstance(t, s, "configdrive", uuid)
