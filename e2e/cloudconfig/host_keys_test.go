@@ -19,13 +19,14 @@ const (
 
 func TestEveryHostKeyExistsBeforeSSHDStarts(t *testing.T) {
 	t.Parallel()
+	// Only the first boot has it. On a busy host, any boot would pass through failed.
+	const shortDeadline = "/etc/landfall/config.d/deadline.yaml"
 	m := rig.New(t).Boot(rig.Spec{
-		Files: map[string]string{"/usr/local/sbin/ssh-keygen": gatedKeygen},
+		Files: map[string]string{"/usr/local/sbin/ssh-keygen": gatedKeygen, shortDeadline: "landfall: {deadline: 1s}"},
 		UserData: `#cloud-config
 runcmd:
   - echo Port 2222 >/etc/ssh/sshd_config.d/later.conf
   - tar -cf /keys.tar -C /etc ssh
-landfall: {deadline: 1s}
 `})
 	m.WaitStatus("the host keys to be awaited past the deadline", func(s status.Status) bool {
 		return s.State == status.Failed && rig.StepOf(s, "cloud-config/ssh").State == status.Running
@@ -44,7 +45,7 @@ landfall: {deadline: 1s}
 		t.Error("the RSA key is not on the console")
 	}
 
-	m.Must("rm /etc/ssh/sshd_config.d/later.conf")
+	m.Must("rm /etc/ssh/sshd_config.d/later.conf " + shortDeadline)
 	m.Reboot()
 	m.WaitSettled(status.Ready)
 	m.Want("cat /made; "+servedRSAKey, "key\n"+key)
