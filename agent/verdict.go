@@ -122,6 +122,8 @@ func (f *facts) outstanding(blockers []int, detailed bool) cause {
 			all = append(all, cause{"check_waiting", withDetail("waiting for check "+n.Label, n.check.Reason)})
 		case n.wait.isSet():
 			all = append(all, n.wait)
+		case n.Kind == modules.WaitNode && detailed:
+			next = cmp.Or(next, cause{"booting", fmt.Sprintf("going through the boot, at the milestone %q", n.Label)})
 		case n.Kind != modules.StepNode:
 			next = cmp.Or(next, cause{"booting", "going through the boot"})
 		default:

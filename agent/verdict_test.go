@@ -48,6 +48,7 @@ func TestVerdict(t *testing.T) {
 	stepFails := func(f *facts) {
 		f.step("tools").Result = bootstrap.Result{State: bootstrap.Failed, Code: "own_code", Reason: "exit status 1"}
 	}
+	atMilestone := func(f *facts) { f.named(modules.Mounted.Node()).state = graph.Due }
 	checkFails := func(f *facts) { f.named("check/editor").check.Condition = condition(status.Failing, "refused") }
 	for name, test := range map[string]struct {
 		change func(*facts)
@@ -69,6 +70,11 @@ func TestVerdict(t *testing.T) {
 		"check not yet":  {checkFails, status.Starting, cause{"check_waiting", "waiting for check editor: refused"}},
 		"check no more":  {func(f *facts) { checkFails(f); f.wasReady = true }, status.Degraded, cause{"check_failing", "check editor fails: refused"}},
 		"bad user-data":  {func(f *facts) { f.problem = cause{"config_invalid", "line 3"} }, status.Failed, cause{"config_invalid", "line 3"}},
+		"milestone":      {atMilestone, status.Starting, cause{"booting", "going through the boot"}},
+		"milestone overdue": {
+			func(f *facts) { atMilestone(f); f.overdue = true },
+			status.Failed, cause{"deadline_passed", `not ready after 30m0s: going through the boot, at the milestone "mounted"`},
+		},
 		"drain of failed": {
 			func(f *facts) { stepFails(f); f.record.Drain = drainState{status.Drained, cause{"drained", "safe"}} },
 			status.Drained, cause{"drained", "safe"},
