@@ -158,7 +158,8 @@ runcmd: ["findmnt -rno TARGET | grep -e ^/slow -e ^/broken -e ^/late >/root/seen
 	m.WaitStatus("the wait for the share", func(s status.Status) bool {
 		return s.Reason == "waiting for volume slow; waiting for volume slow-inner"
 	})
-	m.Must("systemctl is-active ssh.service; test ! -e /root/seen; touch /run/answer")
+	m.WaitFor("systemctl is-active ssh.service")
+	m.Must("test ! -e /root/seen; touch /run/answer")
 	wantWarning(t, m.WaitSettled(status.Ready), "volume_not_mounted", "volume broken, which is not required")
 	m.Want("cat /root/seen", "/slow\n/slow/inner")
 	waitVolume(m, "late", status.Mounted, "")
