@@ -118,6 +118,7 @@ packages: [one, two++, damaged]
 	if s.State != status.Starting || s.Code != "volume_waiting" {
 		t.Errorf("the node is %s: %s", s.State, s.Reason)
 	}
+	m.Want("ls /run | grep landfall-apt- || :", "")
 	m.Want("cd /var/cache/apt/archives; stat -c '%n %U %a' *; ls partial; ! dpkg --status one 2>/dev/null",
 		"one_1.0_all.deb root 644\npartial _apt 700\ntwo++_1.0_all.deb root 644")
 
@@ -202,5 +203,36 @@ lock = open("/run/dnf/rpmtransaction.lock", "w"); fcntl.lockf(lock, fcntl.LOCK_E
 	m.Want("HOME=/root rpm -q one; find /var/cache/dnf -name '*.rpm'", "one-1-1.noarch")
 	if got := downloads.Load(); got != 1 {
 		t.Errorf("the package was downloaded %d times", got)
+	}
+}
+
+func TestEveryConnectionReadsTheListOfMirrors(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"file", "http"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t)
+			names := strings.Fields("p1 p2 p3 p4 p5 p6 p7 p8")
+			var debs []rig.Package
+			for _, name := range names {
+				debs = append(debs, rig.Package{Name: name})
+			}
+			list, uri := r.Publish(debs...)+"\n", "file:///etc/apt/mirrors.list"
+			if kind == "http" {
+				uri = r.Serve(rig.Host+":0", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+					_, _ = io.WriteString(w, list)
+				})) + "/mirrors.list"
+			}
+			m := r.Boot(rig.Spec{
+				Files:    map[string]string{"/etc/apt/mirrors.list": list},
+				Prepare:  "rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] mirror+" + uri + " ./' >/etc/apt/sources.list",
+				UserData: "#cloud-config\npackages: [" + strings.Join(names, ", ") + "]\n",
+			})
+			m.WaitSettled(status.Ready)
+			if log := m.Must("agent logs"); !strings.Contains(log, "downloaded 8 packages") || strings.Contains(log, "left to") {
+				t.Errorf("the steps have logged:\n%s", log)
+			}
+			m.Want("ls /run | grep landfall-apt- || :", "")
+		})
 	}
 }

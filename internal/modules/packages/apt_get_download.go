@@ -103,18 +103,22 @@ func (a apt) settings(ctx context.Context) (map[string]string, error) {
 	return settings, nil
 }
 
-// makeCache makes what cloud images have had removed, as apt-get would: partial belongs to
-// the user that downloads.
+// makeCache makes what cloud images have had removed, as apt-get would.
 func (a apt) makeCache(settings map[string]string) error {
 	partial := filepath.Join(settings["ARCHIVES"], "partial")
 	if a.Exists(partial) {
 		return nil
 	}
-	var model unix.Stat_t
-	if err := unix.Stat(a.Path(filepath.Join(settings["LISTS"], "partial")), &model); err != nil {
-		return fmt.Errorf("apt's lists: %w", err)
+	return mkdirLike(a.Path(partial), a.Path(filepath.Join(settings["LISTS"], "partial")))
+}
+
+// mkdirLike makes a directory for the user that downloads, who owns model.
+func mkdirLike(dir, model string) error {
+	var owner unix.Stat_t
+	if err := unix.Stat(model, &owner); err != nil {
+		return fmt.Errorf("%s: %w", model, err)
 	}
-	return errors.Join(os.MkdirAll(a.Path(settings["ARCHIVES"]), 0o755), os.Mkdir(a.Path(partial), 0o700), os.Chown(a.Path(partial), int(model.Uid), int(model.Gid)))
+	return errors.Join(os.MkdirAll(filepath.Dir(dir), 0o755), os.Mkdir(dir, 0o700), os.Chown(dir, int(owner.Uid), int(owner.Gid)))
 }
 
 type deb struct {
@@ -179,7 +183,16 @@ func (a apt) fetchAll(ctx context.Context, archives string, debs []deb) error {
 func (a apt) fetch(ctx context.Context, archives string, debs []deb) error {
 	// The name is not apt-get's own, since this holds none of its locks.
 	draft := func(d deb) string { return filepath.Join(archives, "partial", d.name+".landfall") }
-	argv := slices.Concat([]string{aptHelper, "-qq"}, impatient, []string{"download-file"})
+	// apt copies a list of mirrors to auxfiles, where helpers would spoil each other's copy.
+	lists, err := os.MkdirTemp(a.Path("/run"), "landfall-apt-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(lists)
+	if err := errors.Join(os.Chmod(lists, 0o755), mkdirLike(filepath.Join(lists, "auxfiles"), filepath.Join(archives, "partial"))); err != nil {
+		return err
+	}
+	argv := slices.Concat([]string{aptHelper, "-qq", "--option=Dir::State::lists=" + lists}, impatient, []string{"download-file"})
 	for _, d := range debs {
 		argv = append(argv, d.uri, draft(d), d.hash)
 	}
@@ -195,7 +208,7 @@ func (a apt) fetch(ctx context.Context, archives string, debs []deb) error {
 			}
 		}
 	})
-	_, err := a.Output(ctx, host.Tool{Argv: argv, Terse: true})
+	_, err = a.Output(ctx, host.Tool{Argv: argv, Terse: true})
 	stop()
 	watching.Wait()
 	for _, d := range debs {

@@ -27,7 +27,7 @@ func listed(uri, name string, size int) string {
 // withApt has one deb to fetch, since a Scratch takes one call at a time.
 func withApt(t *testing.T) *moduletest.Scratch {
 	s := moduletest.New(t)
-	for _, file := range []string{aptHelper, "/etc/apt/sources.list", aptListsDir + "/partial/keep"} {
+	for _, file := range []string{aptHelper, "/etc/apt/sources.list", aptListsDir + "/partial/keep", "/run/keep"} {
 		s.WriteFile(file, "")
 	}
 	s.Answer("apt-config", aptDirs)
@@ -97,6 +97,23 @@ func TestFailedDownloadIsLeftToTheInstallation(t *testing.T) {
 	s.Answer("apt-config", aptDirs+"HTTP_LIMIT='100'\n")
 	s.Run(planPackages, config)
 	wantWork(t, s, "update", "install git")
+}
+
+func TestHelperHasListsOfItsOwnWhileItRuns(t *testing.T) {
+	s := withApt(t)
+	var lists string
+	s.Tools[aptHelper] = func(tool host.Tool) (string, error) {
+		lists = strings.TrimPrefix(tool.Argv[2], "--option=Dir::State::lists=")
+		if _, err := os.Stat(lists + "/auxfiles"); err != nil || !strings.HasPrefix(lists, s.Path("/run/landfall-apt-")) {
+			t.Errorf("the helper is run as %q: %v", tool.Argv, err)
+		}
+		return "", moduletest.ErrRefused
+	}
+	s.Run(planDownload, "packages: [git]")
+	wantWork(t, s, "update", "fetch")
+	if _, err := os.Stat(lists); !os.IsNotExist(err) {
+		t.Errorf("%s is left: %v", lists, err)
+	}
 }
 
 func TestOnlyRemoteDebsWithAHashAndNoPasswordAreFetched(t *testing.T) {
