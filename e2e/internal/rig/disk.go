@@ -100,7 +100,7 @@ func (d *Disk) Partition(script string) *Disk {
 func (d *Disk) Mounted(f func(dir string) error) *Disk {
 	d.r.t.Helper()
 	d.r.check(d.loop.Flush())
-	d.r.check(sandbox.WithMounted(d.Device(), f))
+	d.r.check(sandbox.WithMounted(d.r.t.Context(), d.Device(), f))
 	return d
 }
 

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/landfall-agent/landfall/internal/testing/busy"
 	"github.com/landfall-agent/landfall/internal/testing/need"
 )
 
@@ -25,5 +26,26 @@ func TestScratchDisksHaveBackingFilesOfDifferentNames(t *testing.T) {
 	}
 	if len(names) != 2 {
 		t.Errorf("the names are %v", names)
+	}
+}
+
+func TestADiskIsFreeOnceItHasBeenWrittenBesideStartingPrograms(t *testing.T) {
+	need.Root(t)
+	disk, err := NewDisk(16 << 20)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer disk.Close()
+	if err := disk.Format(t.Context(), 0, "ext4"); err != nil {
+		t.Fatal(err)
+	}
+	busy.StartingPrograms(t)
+	for range 30 {
+		if err := WithMounted(t.Context(), disk.Device(), func(dir string) error { return os.WriteFile(dir+"/file", nil, 0o600) }); err != nil {
+			t.Fatal(err)
+		}
+		if err := awaitUnused(t.Context(), disk); err != nil {
+			t.Fatal(err)
+		}
 	}
 }

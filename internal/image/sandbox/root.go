@@ -8,9 +8,11 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/host"
+	"github.com/landfall-agent/landfall/internal/retry"
 	"golang.org/x/sys/unix"
 )
 
@@ -163,19 +165,31 @@ func (r *Root) Close() {
 }
 
 // WithMounted mounts a device where only f sees it, and calls f with a path to it.
-func WithMounted(device string, f func(dir string) error) error {
+func WithMounted(ctx context.Context, device string, f func(dir string) error) error {
 	t, err := newMountThread(func() error {
 		if err := mountScratch(); err != nil {
 			return err
 		}
-		return mountImage(context.Background(), device, "rw")
+		return mountImage(ctx, device, "rw")
 	})
 	if err != nil {
 		return err
 	}
 	defer t.close()
-	err = f(t.procDir + "/root" + imageDir)
-	return errors.Join(err, t.do(func() error { return unix.Unmount(imageDir, 0) }))
+	return errors.Join(f(t.procDir+"/root"+imageDir), t.do(func() error { return unmountImage(ctx) }))
+}
+
+// unmountImage outwaits a child that was forked while a file was open, and has yet to exec.
+func unmountImage(ctx context.Context) error {
+	var err error
+	_ = retry.Poll(ctx, 5*time.Millisecond, time.Minute, func() bool { // err tells more than the end of ctx
+		err = unix.Unmount(imageDir, 0)
+		return !errors.Is(err, unix.EBUSY)
+	})
+	if err != nil {
+		return fmt.Errorf("cannot unmount the disk: %w", err)
+	}
+	return nil
 }
 
 // mountImage leaves it to mount(8) to tell the filesystem's type.
