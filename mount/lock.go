@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/landfall-agent/landfall/internal/forks"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/retry"
 	"github.com/landfall-agent/landfall/mount/internal/blockdev"
@@ -77,6 +78,7 @@ func (l *locked) unlock() {
 	_ = unix.Flock(int(l.file.Fd()), unix.LOCK_UN) // a daemon that mkfs left behind may share the file
 	if l.written {
 		// udev skipped the disk while it was locked. A writer's close makes it look again.
+		defer forks.Hold()()
 		if file, err := os.OpenFile(l.file.Name(), os.O_WRONLY, 0); err == nil {
 			file.Close()
 		}
@@ -108,8 +110,22 @@ func openDevice(d blockdev.Device, flags int) (*os.File, error) {
 	return file, nil
 }
 
+// openToWrite is openDevice for a writer, which is wholly gone once done has returned.
+func openToWrite(d blockdev.Device, flags int) (file *os.File, done func(), err error) {
+	release := forks.Hold()
+	if file, err = openDevice(d, flags); err != nil {
+		release()
+		return nil, nil, err
+	}
+	return file, func() {
+		file.Close()
+		release()
+	}, nil
+}
+
 // claimed reports whether a device is mounted, or has any other exclusive user.
 func claimed(d blockdev.Device) bool {
+	defer forks.Hold()()
 	file, err := os.OpenFile(d.Path, os.O_RDONLY|unix.O_EXCL, 0)
 	if err == nil {
 		file.Close()

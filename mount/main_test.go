@@ -106,13 +106,17 @@ func (d *disk) attach(control *os.File) error {
 	_, err = fmt.Sscanf(string(numbers), "%d:%d", &major, &minor)
 	check(d.t, err)
 	check(d.t, unix.Mknod(d.path, unix.S_IFBLK|0o600, int(unix.Mkdev(major, minor))))
-	d.loop, err = os.OpenFile(d.path, os.O_RDWR, 0)
+	// The file that stays open only reads, or each child would count as a writer until its exec.
+	writable, err := os.OpenFile(d.path, os.O_RDWR, 0)
 	if err == nil {
+		defer writable.Close()
 		info := unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR | unix.LO_FLAGS_PARTSCAN}
-		err = unix.IoctlLoopConfigure(int(d.loop.Fd()), &unix.LoopConfig{Fd: uint32(d.backing.Fd()), Info: info})
+		err = unix.IoctlLoopConfigure(int(writable.Fd()), &unix.LoopConfig{Fd: uint32(d.backing.Fd()), Info: info})
+	}
+	if err == nil {
+		d.loop, err = os.Open(d.path)
 	}
 	if err != nil {
-		d.loop.Close()
 		check(d.t, os.Remove(d.path))
 	}
 	return err

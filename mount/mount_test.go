@@ -180,10 +180,13 @@ func TestActivityShowsADiskThatHangs(t *testing.T) {
 	backing, err := os.Create(outer.Path + "/backing")
 	check(t, err)
 	d := newDiskOn(t, "inner", testimage.Blank(mib), backing)
+	device, err := os.OpenFile(d.path, os.O_RDWR, 0)
+	check(t, err)
+	defer device.Close()
 	const freeze, thaw = 0xc0045877, 0xc0045878
 	check(t, unix.IoctlSetInt(int(backing.Fd()), freeze, 0))
 	written := make(chan error)
-	go func() { written <- writeThrough(d.loop, make([]byte, 4096), 0) }()
+	go func() { written <- writeThrough(device, make([]byte, 4096), 0) }()
 	hung := ActivityOf(d.path)
 	for giveUp := time.Now().Add(time.Minute); hung.InFlight == 0 && time.Now().Before(giveUp); hung = ActivityOf(d.path) {
 		time.Sleep(time.Millisecond)

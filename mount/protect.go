@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/landfall-agent/landfall/internal/forks"
 	"github.com/landfall-agent/landfall/mount/internal/blockdev"
 	"github.com/landfall-agent/landfall/mount/internal/probe"
 )
@@ -114,6 +115,7 @@ func showsMark(d blockdev.Device, fsType, options string) (marked bool, err erro
 	defer func() { err = errors.Join(err, unix.Unmount(dir, unix.UMOUNT_NOFOLLOW)) }()
 	roots := []string{dir}
 	if fsType == "btrfs" { // what was mounted may have been a subvolume
+		defer forks.Hold()()
 		for _, pattern := range []string{"*", "*/*"} {
 			below, _ := filepath.Glob(filepath.Join(dir, pattern))
 			roots = append(roots, below...)

@@ -56,11 +56,11 @@ func (l *locked) prepare(ctx context.Context, d blockdev.Device, found probe.Res
 	if err := checkNoWriter(d); err != nil {
 		return err
 	}
-	file, err := openDevice(d, os.O_RDWR|unix.O_EXCL)
+	file, done, err := openToWrite(d, os.O_RDWR|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer done()
 	if err := l.checkIdentity(); err != nil {
 		return err
 	}
@@ -167,11 +167,11 @@ func (l *locked) dropIntentWith(d blockdev.Device, flags int) error {
 	if !hasIntent(d) || d.ReadOnly() {
 		return nil
 	}
-	file, err := openDevice(d, flags)
+	file, done, err := openToWrite(d, flags)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer done()
 	l.written = true
 	// What the tool wrote must be on the medium before the intent is not. And the page
 	// may be cached from before something on top of the device wrote data there.

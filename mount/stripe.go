@@ -134,11 +134,11 @@ func eraseLeftovers(array blockdev.Device) error {
 	if err != nil || found.Doubt == 0 && found.Content != probe.Blank || found.Doubt == probe.Unreadable {
 		return err
 	}
-	file, err := openDevice(array, os.O_RDWR|unix.O_EXCL)
+	file, done, err := openToWrite(array, os.O_RDWR|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer done()
 	extents := []blockdev.Extent{{Size: array.Size}}
 	if array.Size >= luksMinimum {
 		extents = append(extents, insideLUKS(array))

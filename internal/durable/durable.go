@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/landfall-agent/landfall/internal/forks"
 )
 
 // Owner is who a file belongs to.
@@ -51,7 +53,17 @@ func replace(root *os.Root, name string, data []byte, mode fs.FileMode, owner *O
 		return err
 	}
 	defer dir.Close()
-	file, err := renameio.NewPendingFile(filepath.Base(name), renameio.WithRoot(dir), renameio.WithStaticPermissions(0o600))
+	if err := replaceIn(dir, filepath.Base(name), data, mode, owner); err != nil {
+		return err
+	}
+	return SyncDir(dir, ".")
+}
+
+func replaceIn(dir *os.Root, name string, data []byte, mode fs.FileMode, owner *Owner) error {
+	if mode&0o111 != 0 { // a file cannot be run while it is open for writing
+		defer forks.Hold()()
+	}
+	file, err := renameio.NewPendingFile(name, renameio.WithRoot(dir), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
 	}
@@ -68,10 +80,7 @@ func replace(root *os.Root, name string, data []byte, mode fs.FileMode, owner *O
 	if err := file.Chmod(mode); err != nil {
 		return err
 	}
-	if err := file.CloseAtomicallyReplace(); err != nil {
-		return err
-	}
-	return SyncDir(dir, ".")
+	return file.CloseAtomicallyReplace()
 }
 
 // SyncDir puts the entries of a directory under root on disk.

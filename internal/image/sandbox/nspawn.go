@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/landfall-agent/landfall/internal/durable"
 )
 
 const (
@@ -117,7 +119,7 @@ func (c *Container) nspawnArguments(b *boot) ([]string, error) {
 	}
 	for name, data := range c.options.Files {
 		source := scratchDir + "/given-" + name
-		if err := os.WriteFile(c.root.outside(source), data, 0o700); err != nil {
+		if err := durable.WriteFile(c.root.outside(source), data, 0o700); err != nil {
 			return nil, err
 		}
 		args = append(args, "--bind-ro="+source+":"+FilesDir+"/"+name)

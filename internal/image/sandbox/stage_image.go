@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/landfall-agent/landfall/internal/forks"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/retry"
 )
@@ -234,13 +235,21 @@ func awaitUnused(ctx context.Context, disk *Disk) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for {
-		device, err := os.OpenFile(disk.Device(), os.O_RDONLY|unix.O_EXCL, 0)
-		if err == nil {
-			return device.Close()
+		if err := tryClaim(disk); err == nil {
+			return nil
 		} else if !errors.Is(err, unix.EBUSY) || retry.Sleep(ctx, 20*time.Millisecond) != nil {
 			return fmt.Errorf("the image's filesystem stays mounted: %w", err)
 		}
 	}
+}
+
+func tryClaim(disk *Disk) error {
+	defer forks.Hold()()
+	device, err := os.OpenFile(disk.Device(), os.O_RDONLY|unix.O_EXCL, 0)
+	if err != nil {
+		return err
+	}
+	return device.Close()
 }
 
 func (d *diskImage) close() {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/landfall-agent/landfall/internal/durable"
 	"github.com/landfall-agent/landfall/internal/testing/need"
 	"github.com/landfall-agent/landfall/internal/userdata"
 )
@@ -29,7 +30,7 @@ func eachShell(t *testing.T, test func(*testing.T, bench)) {
 			b := bench{t, need.Program(t, name), t.TempDir()}
 			must(t, os.Symlink(need.Program(t, "cat"), filepath.Join(b.dir, "cat")))
 			for _, stub := range []string{"reboot", "sync"} {
-				must(t, os.WriteFile(filepath.Join(b.dir, stub), []byte("#!/bin/sh\n"), 0o700))
+				must(t, durable.WriteFile(filepath.Join(b.dir, stub), []byte("#!/bin/sh\n"), 0o700))
 			}
 			test(t, b)
 		})
