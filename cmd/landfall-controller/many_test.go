@@ -36,9 +36,12 @@ func TestCommandsOnManyNodes(t *testing.T) {
 	lc.want(0, "wait --group ci", "3 ready, 1 stopped")
 	lc.want(3, "wait ci-* --timeout 10ms", "ci-003 is stopped", "gave up")
 	lc.want(3, "wait web later --timeout 10ms", "no node of that name yet")
-	for _, line := range []string{"exec db-* -- true", "wait ci-* db-*", "drain web db-*", "config clear db-*", "shell db-*", "forget db-*"} {
+	for _, line := range []string{"wait ci-* db-*", "drain web db-*", "config clear db-*", "forget db-*"} {
 		lc.want(1, line, `"db-*" matches no node`)
 	}
+	lc.want(255, "exec db-* -- true", `"db-*" matches no node`)
+	lc.want(255, "shell db-*", `"db-*" matches no node`)
+	lc.want(255, "exec --group typo -- true", `group "typo" has no node`)
 	lc.want(1, "skip --group typo tools", `group "typo" has no node`)
 	for line, want := range map[string]string{
 		"shell ci-*": "matches 4 nodes", "exec web --group ci -- true": "NODE or --group", "drain web --group ci": "not both", "drain --group=": "is empty",

@@ -129,6 +129,19 @@ func remoteExit(ctx context.Context, code int, err error, explain func(error)) e
 	return exitCode(code)
 }
 
+// remote is online for a command whose exit status is that of another on a node. A
+// failure to choose the nodes must not look like a failure there.
+func (t *target) remote(do func(cmd *cobra.Command, client *api.Client, args []string) error) func(*cobra.Command, []string) error {
+	return t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+		err := do(cmd, client, args)
+		_, explained := errors.AsType[exitCode](err)
+		if _, wrongCall := errors.AsType[usageError](err); err == nil || explained || wrongCall {
+			return err
+		}
+		return remoteExit(cmd.Context(), 0, err, func(err error) { report(cmd, err) })
+	})
+}
+
 func newExecCommand(t *target) *cobra.Command {
 	var raw bool
 	var chosen selection
@@ -157,7 +170,7 @@ output may be missing then, so one named node whose output is redirected gives 2
 			}
 			return chosen.arguments()(cmd, args[:nodes])
 		},
-		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+		RunE: t.remote(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			guard := func(out, final io.Writer) io.Writer {
 				if raw || !isTerminal(final) {
 					return out

@@ -25,7 +25,7 @@ The exit status is the shell's, or 255 if it could not be run to its end. If thi
 program is stopped, the terminal is hung up.`,
 		Example: "  landfall-controller shell web-1 --user dev",
 		Args:    arguments(0, "NODE"),
-		RunE: t.online(func(cmd *cobra.Command, client *api.Client, args []string) error {
+		RunE: t.remote(func(cmd *cobra.Command, client *api.Client, args []string) error {
 			node, err := onlyNode(cmd.Context(), client, args[0])
 			if err != nil {
 				return err
