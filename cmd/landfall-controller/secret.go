@@ -81,8 +81,16 @@ is given. A value that a volume has used is replaced only with --force.`,
 					return err
 				}
 			}
+			var before []registry.SecretInfo
+			if whose.node == "" && !spec.AnyMember && !spec.KeepValue {
+				before, _ = client.Secrets(cmd.Context()) // only for the warning
+			}
 			set := func(o owner) error {
-				_, err := client.SetSecret(cmd.Context(), o.secret(args[0]), spec)
+				now, err := client.SetSecret(cmd.Context(), o.secret(args[0]), spec)
+				if err == nil && slices.ContainsFunc(before, func(s registry.SecretInfo) bool { return s.SecretID == now.SecretID && s.AnyMember }) {
+					cmd.PrintErrf("Members that no cloud has vouched for no longer get this secret. To give them the new value too, run:\n"+
+						"landfall-controller secret set %s --group %s --keep-value --any-member\n", now.Name, now.Owner)
+				}
 				return err
 			}
 			if !isGlob(whose.node) {

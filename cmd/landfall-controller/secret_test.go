@@ -45,6 +45,18 @@ func TestSecretCommands(t *testing.T) {
 	run.want(1, "secret delete npm --node dev-1", "there is no secret npm of node dev-1")
 }
 
+func TestANewValueSaysWhenItLeavesMembersOut(t *testing.T) {
+	_, run := start(t)
+	const cure = "secret set npm --group ci --keep-value --any-member"
+	run.want(0, "secret set npm --group ci --generate --any-member")
+	run.want(0, "secret set npm --group ci --generate", "no longer get this secret", cure)
+	if i := run.spawn("", "secret set npm --group ci --generate"); i.wait() != 0 || i.stderr.String() != "" {
+		t.Errorf("a new value for the same members gives %q", i.stderr.String())
+	}
+	run.want(0, cure)
+	run.want(0, "secret list", "group ci (any member)")
+}
+
 func TestVolumeOpensWithoutTheController(t *testing.T) {
 	cryptsetup := need.Program(t, "cryptsetup")
 	c, run := start(t)
