@@ -13,7 +13,7 @@ import (
 
 func newConfigCommand(t *target) *cobra.Command {
 	return group("config", "Give a node or a group steps, checks and teardown",
-		"Give a node or a group landfall.steps, checks and teardown, which come after those of the user-data.\nA member has its group's and its own, merged by name. Each node must allow `config`.",
+		"Give a node or a group landfall.steps, checks, teardown and secrets, which come after those of the user-data.\nA member has its group's and its own, merged by name. Each node must allow `config`.",
 		newConfigSetCommand(t), newConfigShowCommand(t), newConfigStatusCommand(t), newConfigRevertCommand(t), newConfigClearCommand(t))
 }
 
