@@ -9,8 +9,7 @@ import (
 )
 
 func disabledWarning(by cloudinit.Switch) status.Warning {
-	return status.Warning{Code: "cloud_config_disabled", Message: "cloud-config is disabled by " + by.Describe() +
-		"; volumes are still mounted, and all under the key landfall goes on"}
+	return status.Warning{Code: cloudinit.CodeDisabled, Message: by.Warning()}
 }
 
 // leaveNetwork returns the image's settings with the network's files left as they are.
@@ -20,11 +19,4 @@ func leaveNetwork(settings *userdata.Config) *userdata.Config {
 		{Kind: yaml.ScalarNode, Value: "config"}, {Kind: yaml.ScalarNode, Value: "disabled"},
 	}}
 	return &left
-}
-
-// dropDiskWork takes out what cloud-config does to disks, other than mounting them, and the
-// overrides, whose steps are gone.
-func dropDiskWork(config *userdata.Config) {
-	config.DiskSetup, config.FSSetup, config.Growpart.Devices, config.ResizeRootfs = nil, nil, nil, "false"
-	config.Landfall.Overrides = nil
 }

@@ -201,7 +201,7 @@ func (l *loader) setUp(c *configuration, applied bool) *setup {
 		rehearsal.Simplify(c.config)
 	}
 	if c.off != "" {
-		dropDiskWork(c.config)
+		modules.DropDiskWork(c.config)
 	} else if c.data != nil && !c.problem.isSet() && !c.byCloudInit {
 		modules.NameHost(c.config, instance) // before the lease, for dynamic DNS
 	}

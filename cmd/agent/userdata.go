@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/landfall-agent/landfall/internal/cloudinit"
 	"github.com/landfall-agent/landfall/internal/host"
 	"github.com/landfall-agent/landfall/internal/host/fetch"
 	"github.com/landfall-agent/landfall/internal/modules"
@@ -54,6 +55,7 @@ func (s *userDataSource) load(command *cobra.Command, name string) (*loadedUserD
 		return nil, err
 	}
 	var root fs.FS
+	var off cloudinit.Switch
 	if s.root != "" {
 		if _, err := os.ReadDir(s.root); err != nil {
 			return nil, fmt.Errorf("cannot read the image: %w", err)
@@ -65,6 +67,7 @@ func (s *userDataSource) load(command *cobra.Command, name string) (*loadedUserD
 		} else if err != nil {
 			return nil, err
 		}
+		off = cloudinit.DisabledIn(root)
 		for _, user := range host.Users(root) {
 			input.Image.Users = append(input.Image.Users, user.Name)
 		}
@@ -72,9 +75,17 @@ func (s *userDataSource) load(command *cobra.Command, name string) (*loadedUserD
 	loaded := &loadedUserData{name: input.Name}
 	loaded.config, loaded.findings = userdata.Load(command.Context(), input)
 	if !loaded.findings.HasErrors() {
+		if off != "" {
+			modules.DropDiskWork(loaded.config)
+			loaded.findings = append(loaded.findings, userdata.Finding{Severity: userdata.Warning, Code: cloudinit.CodeDisabled, File: s.root, Message: off.Warning()})
+		}
 		loaded.volumes = volumes.Plan(loaded.config)
 		env := modules.Env{Instance: input.Instance, Volumes: loaded.volumes, Root: root}
-		loaded.boot = modules.PlanBoot(loaded.config, env, modules.Ready)
+		if off != "" {
+			loaded.boot = modules.WithoutCloudConfig(loaded.config, env)
+		} else {
+			loaded.boot = modules.PlanBoot(loaded.config, env, modules.Ready)
+		}
 		loaded.findings = append(loaded.findings, modules.Preview(loaded.config, env, loaded.boot.Steps())...)
 	}
 	return loaded, nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -87,6 +88,23 @@ func TestValidateMergesTheImage(t *testing.T) {
 		t.Fatal(err)
 	}
 	withUserData(owned, "validate", "--strict", "--root", root).want(t, 0, "stdin: valid\n")
+}
+
+func TestThePlanOfADisabledImageHasNoCloudConfig(t *testing.T) {
+	root := t.TempDir()
+	if err := errors.Join(os.MkdirAll(root+"/etc/cloud", 0o755), os.WriteFile(root+"/etc/cloud/cloud-init.disabled", nil, 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	const userData = "#cloud-config\nruncmd: [ls]\nlandfall: {volumes: [{name: home, device: a, path: /home}], steps: [{name: own, run: ls}]}"
+	const warning = "cloud-config is disabled by /etc/cloud/cloud-init.disabled"
+	withUserData(userData, "validate", "--strict", "--root", root).want(t, 1, warning)
+	plan := withUserData(userData, "plan", "--root", root)
+	for _, text := range []string{warning, "mount a at /home", " own "} {
+		plan.want(t, 0, text)
+	}
+	if strings.Contains(plan.stdout, "runcmd") {
+		t.Errorf("the plan is:\n%s", plan.stdout)
+	}
 }
 
 func TestValidateUsesTheNetworkOnlyWhenAsked(t *testing.T) {

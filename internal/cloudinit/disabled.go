@@ -2,6 +2,7 @@ package cloudinit
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"strings"
 )
@@ -31,6 +32,22 @@ func (s Switch) Describe() string {
 	default:
 		return "environment variable KERNEL_CMDLINE=" + disablingWord
 	}
+}
+
+// CodeDisabled is the code of a Warning.
+const CodeDisabled = "cloud_config_disabled"
+
+// Warning says what the switch does.
+func (s Switch) Warning() string {
+	return "cloud-config is disabled by " + s.Describe() + "; volumes are still mounted, and all under the key landfall goes on"
+}
+
+// DisabledIn returns the switch that an image has set.
+func DisabledIn(image fs.FS) Switch {
+	if _, err := fs.Stat(image, disablingFile[1:]); err != nil {
+		return ""
+	}
+	return byFile
 }
 
 // DisabledBy returns the switch that is set now. Unless afresh, the first answer of a boot

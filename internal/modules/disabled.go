@@ -18,3 +18,10 @@ func WithoutCloudConfig(cfg *userdata.Config, env Env) *Boot {
 	from.steps[Volumes] = append(from.steps[Volumes], slices.DeleteFunc(swap, func(step Step) bool { return step.Volume == "" })...)
 	return from.build()
 }
+
+// DropDiskWork is for the same machine. It takes out what cloud-config does to disks, other
+// than mounting them, and the overrides, whose steps are gone.
+func DropDiskWork(config *userdata.Config) {
+	config.DiskSetup, config.FSSetup, config.Growpart.Devices, config.ResizeRootfs = nil, nil, nil, "false"
+	config.Landfall.Overrides = nil
+}
