@@ -64,6 +64,9 @@ func refusal(path string, found probe.Result) *Error {
 		cure = fmt.Sprintf("list them with `wipefs %s`, and remove the stale one with its --offset", path)
 	default:
 		cure = fmt.Sprintf("examine it with `%s %s`", examiner(found.Type), path)
+		if repairer, repairs := strings.CutSuffix(examiner(found.Type), " -n"); repairs {
+			cure += fmt.Sprintf(", and after a snapshot repair it with `%s %s`", repairer, path)
+		}
 	}
 	refused := failure(UnknownContent, "%s holds %s, and was left untouched; %s. If it holds nothing of value, `blkdiscard -z %s` makes it blank",
 		path, found.Detail, cure, path)

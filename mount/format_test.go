@@ -98,9 +98,10 @@ func TestAReadErrorIsNeverWrittenOver(t *testing.T) {
 func TestRefusalsSayWhatToRun(t *testing.T) {
 	d := newDisk(t, "disk", testimage.Blank(mib))
 	for cure, image := range map[string]*testimage.Image{
-		"e2fsck -n " + d.path:            testimage.Get(t, "ext4").Zero(0, 4096),
-		"xfs_repair -n " + d.path:        testimage.Get(t, "xfs").Zero(0, 4096),
-		"landfall.random_is_blank: true": testimage.Blank(mib).Put(0, testimage.Noise(2, mib)),
+		"e2fsck -n " + d.path:              testimage.Get(t, "ext4").Zero(0, 4096),
+		"repair it with `e2fsck " + d.path: testimage.Get(t, "ext4").Zero(0, 2048),
+		"xfs_repair -n " + d.path:          testimage.Get(t, "xfs").Zero(0, 4096),
+		"landfall.random_is_blank: true":   testimage.Blank(mib).Put(0, testimage.Noise(2, mib)),
 	} {
 		d.load(image)
 		_, _, err := Format(t.Context(), d.id, FormatOptions{Type: "ext4"})
