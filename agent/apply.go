@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/landfall-agent/landfall/internal/durable"
@@ -42,8 +43,12 @@ func storedStandIn(instanceID string) (storedConfig, error) {
 }
 
 func standInWarning(name string) status.Warning {
+	var again string
+	if filepath.IsAbs(name) { // and so not standard input
+		again = fmt.Sprintf(`"agent apply %s" reads the file again, and `, name)
+	}
 	return status.Warning{Code: "user_data_replaced", Message: fmt.Sprintf(
-		`a copy of %s stands in for the platform's user-data; "agent apply %[1]s" reads the file again, and "agent apply --reset" goes back`, name)}
+		`a copy of %s stands in for the platform's user-data; %s"agent apply --reset" goes back`, name, again)}
 }
 
 // apply reads the configuration again, and takes it up unless anything is wrong with it.
@@ -80,6 +85,9 @@ func (l *loader) apply(ctx context.Context, asked Apply) ([]Change, error) {
 		return nil, unchanged(context.Cause(reading).Error())
 	case c.problem.isSet():
 		return nil, unchanged(c.problem.Reason)
+	// A boot applies the rest of such a file, since its owner may be unable to mend it.
+	case asked.File != "" && len(c.config.Mistakes) > 0:
+		return nil, unchanged(c.config.Mistakes[0].Text)
 	case asked.holdsNothing():
 		return nil, unchanged(asked.File + ` is empty, or is not user-data; to apply none, give a file with only the line #cloud-config`)
 	case c.config.Partial && !known.setup.partial():

@@ -1,6 +1,11 @@
 package agent
 
-import "testing"
+import (
+	"strings"
+	"testing"
+
+	"github.com/landfall-agent/landfall/internal/status"
+)
 
 func TestApplyKnowsAFileThatHoldsNoUserData(t *testing.T) {
 	const parts = "Content-Type: multipart/mixed; boundary=B\n\n--B\nContent-Type: text/plain\n\nnotes\n" +
@@ -16,5 +21,32 @@ func TestApplyKnowsAFileThatHoldsNoUserData(t *testing.T) {
 	}
 	if (Apply{Reset: true}).holdsNothing() {
 		t.Error("a reset is refused")
+	}
+}
+
+func TestApplyReportsNoFailureOfAVolumeThatItHasYetToTry(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.hold("home")
+		w.start()
+		blank := Condition{State: Failed, Code: "no_filesystem", Reason: "it is blank"}
+		w.d.tracker.reportVolumes(w.d.tracker.read().setup, []status.Volume{{Name: "home", Condition: blank}})
+		w.want(Failed, "no_filesystem", "it is blank")
+		w.hold("guard")
+		w.apply()
+		if current, _ := w.d.tracker.Watch(); current.State != Starting {
+			t.Fatalf("the node is %s: %s", current.State, current.Reason)
+		}
+		w.let("guard")
+		w.let("home")
+		w.want(Ready, "")
+	})
+}
+
+func TestOnlyAFileIsOfferedToBeReadAgain(t *testing.T) {
+	for name, want := range map[string]bool{"/root/new.yaml": true, "stdin": false} {
+		message := standInWarning(name).Message
+		if strings.Contains(message, "agent apply "+name) != want || !strings.Contains(message, "agent apply --reset") {
+			t.Errorf("for %s: %s", name, message)
+		}
 	}
 }

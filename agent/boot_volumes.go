@@ -52,6 +52,16 @@ func (t *tracker) reportVolumes(s *setup, lines []status.Volume) {
 	})
 }
 
+// forgetFailedVolumes is for a new setup, which has yet to try them.
+func (f *facts) forgetFailedVolumes() {
+	f.volumes = slices.Clone(f.volumes)
+	for i := range f.volumes {
+		if v := &f.volumes[i]; v.State == status.Failed {
+			v.Condition = v.Become(status.Waiting, v.Code, "it is tried again with the new configuration", time.Now())
+		}
+	}
+}
+
 func (f *facts) isMounted(name string) bool {
 	volume := f.volume(name)
 	return volume != nil && volume.State == status.Mounted

@@ -134,6 +134,7 @@ func (c *configurator) publish(s *setup, asked bool, journalProblem cause) []Cha
 	return c.steps.load(boot, asked, func(f *facts) {
 		if f.setup != s {
 			f.released[loginGate], f.released[finalGate], f.wasReady = false, false, false
+			f.forgetFailedVolumes()
 		}
 		f.setup, f.setupWarnings, f.configDigest = s, s.warnings, c.digest
 		f.problem, f.journalProblem, f.deadline = s.problem, journalProblem, s.config.Landfall.Deadline

@@ -24,7 +24,8 @@ func newApplyCommand() *cobra.Command {
 		Short: "Read the configuration again, run what is due, and wait",
 		Long: `Read the configuration again, say what will run and what will not, and wait as
 "agent status --wait" does. New steps run, and so does a failed one whose text has changed.
-A configuration with an error changes nothing, and no disk is ever overwritten.
+A configuration with an error changes nothing, and no disk is ever overwritten. Without
+FILE, an error that concerns one module fails only that module's step, as at a boot.
 
 FILE stands in for the platform's user-data on this instance, across reboots too, until
 --reset. It may be - for standard input. A FILE that is empty, or is not user-data, is refused.`,

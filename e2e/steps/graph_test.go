@@ -72,6 +72,8 @@ func TestApply(t *testing.T) {
 
 	m.WriteFile("/root/bad.yaml", withHome+"  steps: [{name: a, run: a, after: [nobody]}]\n")
 	wantExit(t, m.Exec("agent apply /root/bad.yaml"), 1, "nothing was changed", "bad.yaml:5:", "no step is named nobody")
+	m.WriteFile("/root/bad.yaml", withHome+"timezone: [1]\n")
+	wantExit(t, m.Exec("agent apply /root/bad.yaml"), 1, "nothing was changed", "bad.yaml:5:", "timezone")
 	wantExit(t, m.Exec("su dev -c 'agent apply'"), 1, "only root")
 	m.Must("pgrep -fx 'sleep 777'")
 

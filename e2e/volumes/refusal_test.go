@@ -139,3 +139,26 @@ mounts: [[/dev/disk/by-id/scsi-0DO_Volume_home, /home/dev]]
 	m.WaitState(status.Ready)
 	m.Want("cat /run/starts; stat -c %U /home/dev; findmnt -no FSTYPE /home/dev", "started\ndev\next4")
 }
+
+func TestTheCuresForABlankAndADamagedDiskWork(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	damaged := withWork(r.Disk("damaged", 64*rig.MiB).Format("ext4"), 0)
+	r.Must("dd", "if=/dev/zero", "of="+damaged.Device(), "bs=2048", "count=1", "conv=fsync")
+	const userData = `#cloud-config
+landfall:
+  volumes:
+    - {name: damaged, device: damaged, path: /damaged}
+    - {name: blank, device: blank, path: /blank, format: ext4}
+`
+	m := r.Boot(rig.Spec{Disks: []*rig.Disk{damaged, r.Disk("blank", 32*rig.MiB)}, UserData: strings.Replace(userData, ", format: ext4", "", 1)})
+	repair := "e2fsck " + damaged.Device()
+	wantText(t, waitVolume(m, "damaged", status.Failed, "content_unknown").Reason, "repair it with `"+repair+"`")
+	m.Must(repair + " -y || test $? = 1")
+	waitVolume(m, "damaged", status.Mounted, "")
+	m.Want("cat /damaged/precious", work)
+
+	waitVolume(m, "blank", status.Failed, "no_filesystem")
+	m.WriteFile("/root/new.yaml", userData)
+	m.Must("agent apply /root/new.yaml && mountpoint /blank")
+}
