@@ -48,6 +48,14 @@ func (h *health) setHealth(err error) {
 	}
 }
 
+// endUpkeep takes a round's result. Only one that has saved the queued reports ends a
+// failure, since a report may have failed while any other was under way.
+func (h *health) endUpkeep(err error, savedReports bool) {
+	if err != nil || savedReports {
+		h.setHealth(err)
+	}
+}
+
 // checkCurrent refuses to give the states of nodes while they may be out of date.
 func (h *health) checkCurrent() error {
 	h.mu.Lock()

@@ -44,7 +44,8 @@ func (r *Registry) upkeepLoop(ctx context.Context) {
 func (r *Registry) upkeep(ctx context.Context) error {
 	// The lease vouches for what the database says of this replica's nodes, so it is
 	// not renewed before their reports are there.
-	if !r.Healthy() {
+	catchingUp := !r.Healthy()
+	if catchingUp {
 		if err := r.Tunnels.save(ctx); err != nil {
 			return err
 		}
@@ -84,7 +85,7 @@ func (r *Registry) upkeep(ctx context.Context) error {
 		return ctx.Err()
 	}
 
-	r.setHealth(err)
+	r.endUpkeep(err, catchingUp)
 	if err != nil {
 		r.Tunnels.scanAgain()
 		return err
