@@ -41,8 +41,8 @@ func runHooks(ctx context.Context, root *os.Root) (ran []string, err error) {
 
 // seedBlockers describes the image's settings that make every clone ignore its user-data.
 func seedBlockers(ctx context.Context, root fs.FS) (kept []string) {
-	if _, err := fs.Stat(root, "etc/cloud/cloud-init.disabled"); err == nil {
-		kept = append(kept, "/etc/cloud/cloud-init.disabled, so no clone will apply its cloud-config; remove it unless you want that")
+	if off := cloudinit.DisabledIn(root); off != "" {
+		kept = append(kept, off.Describe()+", so no clone will apply its cloud-config; remove it unless you want that")
 	}
 	image, _ := userdata.ReadImage(root) // the daemon warns of what cannot be read
 	settings, _ := userdata.Load(ctx, userdata.Input{Image: image})
